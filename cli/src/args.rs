@@ -1,0 +1,267 @@
+//! The options that every profiler has, and the subcommands made from the registry.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use clap::error::ErrorKind;
+use clap::{Args, Command, FromArgMatches, ValueEnum, value_parser};
+use prof_core::{CpuSet, Device, Nanos, Pid, Plan, Tid, TypedTime};
+use prof_sources::{Backend, Cgroups, Scope, Settings, host};
+
+use crate::output::{Format, Timestamps};
+
+const SHORTEST_INTERVAL: Nanos = Nanos::millis(1);
+const MOST_PAGES: i64 = 65_536;
+
+pub(crate) struct Invocation {
+    pub(crate) profiler: &'static str,
+    pub(crate) device: Box<dyn Device>,
+    pub(crate) common: Common,
+}
+
+// A doc comment here would replace each profiler's own help.
+#[derive(Args, Debug)]
+pub(crate) struct Common {
+    /// Launch this, and follow it and its descendants until the last has gone
+    #[arg(trailing_var_arg = true, conflicts_with_all = ["pids", "tids", "cgroups"])]
+    pub(crate) command: Vec<OsString>,
+
+    /// Attach to these processes, and follow the threads and children that they start
+    #[arg(short, long, value_delimiter = ',', value_parser = value_parser!(u32).range(1..), help_heading = "Scope")]
+    pids: Vec<u32>,
+
+    /// Attach to these threads alone
+    #[arg(short, long, value_delimiter = ',', value_parser = value_parser!(u32).range(1..), help_heading = "Scope")]
+    tids: Vec<u32>,
+
+    /// With -p, leave child processes out
+    #[arg(long, requires = "pids", conflicts_with_all = ["command", "cgroups"], help_heading = "Scope")]
+    no_children: bool,
+
+    /// Count only what happens on these CPUs, as in 0,2-3
+    #[arg(short = 'C', long, help_heading = "Scope")]
+    cpus: Option<CpuSet>,
+
+    /// Watch the threads in these cgroups and their subtrees
+    #[arg(long, value_name = "PATHS", value_delimiter = ',', conflicts_with_all = ["pids", "tids"], help_heading = "Scope")]
+    cgroups: Vec<PathBuf>,
+
+    /// Report this often, not just at the end (a bare number is milliseconds)
+    #[arg(short, long, value_name = "TIME", value_parser = parse_interval, help_heading = "Run")]
+    interval: Option<Nanos>,
+
+    /// Stop after this long (a bare number is seconds)
+    #[arg(short, long, value_name = "TIME", value_parser = parse_duration, help_heading = "Run")]
+    duration: Option<Nanos>,
+
+    /// Stop after this many events
+    #[arg(short = 'N', long = "exit-N", value_name = "COUNT", value_parser = value_parser!(u64).range(1..), help_heading = "Run")]
+    event_limit: Option<u64>,
+
+    /// Write the report to this file
+    #[arg(short, long, value_name = "FILE", help_heading = "Output")]
+    pub(crate) output: Option<PathBuf>,
+
+    /// The form of the report
+    #[arg(long, value_enum, default_value_t, help_heading = "Output")]
+    pub(crate) format: Format,
+
+    /// How text shows times
+    #[arg(long, value_enum, value_name = "FORM", default_value_t, help_heading = "Output")]
+    timestamp: Timestamps,
+
+    /// The same as --timestamp monotonic
+    #[arg(long, conflicts_with = "timestamp", help_heading = "Output")]
+    monotonic: bool,
+
+    /// Say which backend is used and why, and give the engine's counters at the end
+    #[arg(short, long, help_heading = "Output")]
+    pub(crate) verbose: bool,
+
+    /// Where the scheduler's events come from
+    #[arg(long, value_enum, default_value_t, help_heading = "Kernel")]
+    backend: BackendChoice,
+
+    /// Buffer size for each CPU, rounded up to a power of two
+    #[arg(short = 'm', long, value_name = "PAGES", value_parser = value_parser!(u32).range(1..=MOST_PAGES), help_heading = "Kernel")]
+    mmap_pages: Option<u32>,
+
+    /// Read a buffer early once it is this full
+    #[arg(long, value_name = "PERCENT", value_parser = value_parser!(u8).range(0..=100), default_value_t = Settings::default().wake_percent, help_heading = "Kernel")]
+    watermark: u8,
+
+    /// Accepted for perf-prof's sake: events are always ordered
+    #[arg(long, help_heading = "Compatibility")]
+    order: bool,
+
+    /// Accepted for perf-prof's sake: children are followed without ptrace
+    #[arg(long, help_heading = "Compatibility")]
+    ptrace: bool,
+
+    /// Accepted for perf-prof's sake: children are always followed
+    #[arg(long, help_heading = "Compatibility")]
+    inherit: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, ValueEnum)]
+enum BackendChoice {
+    /// The first of these that works
+    #[default]
+    Auto,
+    /// BPF programs: the cheapest
+    Bpf,
+    /// Tracepoints through perf_event_open
+    Perf,
+}
+
+fn parse_interval(text: &str) -> Result<Nanos> {
+    let interval = TypedTime::parse(text, Nanos::millis(1))?.span;
+    ensure!(interval >= SHORTEST_INTERVAL, "the shortest interval is 1ms");
+    Ok(interval)
+}
+
+fn parse_duration(text: &str) -> Result<Nanos> {
+    let duration = TypedTime::parse(text, Nanos::seconds(1))?.span;
+    ensure!(duration > Nanos(0), "the duration must be longer than zero");
+    Ok(duration)
+}
+
+fn command() -> Command {
+    let subcommands =
+        prof_core::profilers().into_iter().map(|profiler| Common::augment_args(profiler.command()));
+    Command::new("prof")
+        .version(env!("CARGO_PKG_VERSION"))
+        .about(env!("CARGO_PKG_DESCRIPTION"))
+        .after_help("Start with: sudo prof task-state -- make -j4")
+        .subcommand_value_name("PROFILER")
+        .subcommand_help_heading("Profilers")
+        .subcommand_required(true)
+        .arg_required_else_help(true)
+        .subcommands(subcommands)
+}
+
+pub(crate) fn parse(
+    arguments: impl IntoIterator<Item = OsString>,
+) -> Result<Invocation, clap::Error> {
+    let matches = command().try_get_matches_from(arguments)?;
+    let chosen = prof_core::profilers()
+        .into_iter()
+        .find_map(|profiler| Some((profiler, matches.subcommand_matches(profiler.name())?)));
+    let (profiler, matches) =
+        chosen.ok_or_else(|| clap::Error::new(ErrorKind::MissingSubcommand))?;
+    Ok(Invocation {
+        profiler: profiler.name(),
+        device: profiler.create(matches)?,
+        common: Common::from_arg_matches(matches)?,
+    })
+}
+
+impl Common {
+    pub(crate) fn scope(&self) -> Result<Scope> {
+        Ok(if !self.command.is_empty() {
+            Scope::Launched
+        } else if !self.cgroups.is_empty() {
+            Scope::Cgroups(Cgroups::find(&self.cgroups)?)
+        } else if self.pids.is_empty() && self.tids.is_empty() {
+            Scope::System
+        } else {
+            Scope::Attached {
+                pids: self.pids.iter().copied().map(Pid).collect(),
+                tids: self.tids.iter().copied().map(Tid).collect(),
+                children: !self.no_children,
+            }
+        })
+    }
+
+    pub(crate) fn plan(&self, scope: &Scope) -> Result<Plan> {
+        if let Some(cpus) = &self.cpus {
+            let online = host::online_cpus()?;
+            if let Some(cpu) = cpus.iter().find(|cpu| !online.contains(*cpu)) {
+                anyhow::bail!("no CPU {cpu} is online; this machine has {online}");
+            }
+        }
+        let mut plan = Plan::default();
+        plan.whole_system = matches!(scope, Scope::System);
+        plan.cpus = self.cpus.clone();
+        plan.interval = self.interval;
+        plan.duration = self.duration;
+        plan.event_limit = self.event_limit;
+        Ok(plan)
+    }
+
+    pub(crate) fn settings(&self) -> Settings {
+        let mut settings = Settings::default();
+        settings.backend = match self.backend {
+            BackendChoice::Auto => None,
+            BackendChoice::Bpf => Some(Backend::Bpf),
+            BackendChoice::Perf => Some(Backend::Perf),
+        };
+        settings.pages = self.mmap_pages;
+        settings.wake_percent = self.watermark;
+        settings.period = settings.period.min(self.interval.unwrap_or(Nanos::NEVER));
+        settings
+    }
+
+    pub(crate) fn timestamps(&self) -> Timestamps {
+        if self.monotonic { Timestamps::Monotonic } else { self.timestamp }
+    }
+
+    /// Whether only a signal, or its targets' exit, will make it report.
+    pub(crate) fn is_open_ended(&self) -> bool {
+        self.command.is_empty()
+            && self.interval.or(self.duration).is_none()
+            && self.event_limit.is_none()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn common(line: &str) -> Result<Common, clap::Error> {
+        parse(format!("prof task-state {line}").split_whitespace().map(OsString::from))
+            .map(|parsed| parsed.common)
+    }
+
+    #[test]
+    fn every_profilers_options_fit_beside_the_common_ones() {
+        command().debug_assert();
+    }
+
+    #[test]
+    fn bare_numbers_have_each_options_own_unit() {
+        let common = common("-i 250 -d 2").unwrap();
+        assert_eq!(
+            (common.interval, common.duration),
+            (Some(Nanos::millis(250)), Some(Nanos::seconds(2)))
+        );
+    }
+
+    #[test]
+    fn the_command_keeps_its_own_options() {
+        for line in ["-SD --order --ptrace --inherit -- make -j4 -p", "make -j4 -p"] {
+            assert_eq!(common(line).unwrap().command, ["make", "-j4", "-p"]);
+        }
+    }
+
+    #[test]
+    fn refuses_what_makes_no_sense() {
+        let wrong = [
+            "-p 1 -- true",
+            "-p 0",
+            "--no-children",
+            "-S --no-interruptible",
+            "-i 0",
+            "-d 0",
+            "-m 0",
+            "-m 65537",
+            "--watermark 101",
+            "-N 0",
+            "-C 2-1",
+        ];
+        for line in wrong {
+            assert_eq!(common(line).unwrap_err().exit_code(), 2, "{line}");
+        }
+    }
+}

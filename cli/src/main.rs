@@ -1,0 +1,5 @@
+//! The `prof` program.
+
+fn main() -> std::process::ExitCode {
+    prof::main()
+}

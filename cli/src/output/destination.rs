@@ -1,0 +1,83 @@
+//! Where the report goes. A run that fails to start leaves an existing file as it was, and
+//! leaves no empty new one.
+
+use std::fmt;
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::AsFd;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+
+pub(super) struct Destination {
+    file: File,
+    /// Absent for standard output.
+    path: Option<PathBuf>,
+    created: bool,
+    written: bool,
+}
+
+impl Destination {
+    pub(super) fn open(path: Option<&Path>) -> Result<Self> {
+        let Some(path) = path.filter(|path| *path != Path::new("-")) else {
+            let file = io::stdout()
+                .as_fd()
+                .try_clone_to_owned()
+                .context("cannot write to standard output")?
+                .into();
+            return Ok(Self { file, path: None, created: false, written: false });
+        };
+        let created = path.symlink_metadata().is_err();
+        let file = File::options().write(true).create(true).truncate(false).open(path);
+        let file = file.with_context(|| format!("cannot write to {path:?}"))?;
+        Ok(Self { file, path: Some(path.into()), created, written: false })
+    }
+
+    fn readiness(&self, timeout: Option<&Timespec>) -> io::Result<PollFlags> {
+        let mut polled = [PollFd::new(&self.file, PollFlags::OUT)];
+        rustix::io::retry_on_intr(|| poll(&mut polled, timeout))?;
+        Ok(polled[0].revents())
+    }
+}
+
+impl Write for Destination {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let is_first = !std::mem::replace(&mut self.written, true);
+        if is_first && self.path.is_some() && self.file.metadata()?.is_file() {
+            self.file.set_len(0)?;
+        }
+        loop {
+            match self.file.write(bytes) {
+                // A launched command shares our output, and may have made it non-blocking.
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                    drop(self.readiness(None)?)
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+
+    /// Notices a closed pipe even while there is nothing to write.
+    fn flush(&mut self) -> io::Result<()> {
+        let is_closed = self.readiness(Some(&Timespec::default()))?.contains(PollFlags::ERR);
+        if is_closed { Err(io::ErrorKind::BrokenPipe.into()) } else { Ok(()) }
+    }
+}
+
+impl Drop for Destination {
+    fn drop(&mut self) {
+        if let Some(path) = self.path.as_ref().filter(|_| self.created && !self.written) {
+            let _ = std::fs::remove_file(path);
+        }
+    }
+}
+
+impl fmt::Display for Destination {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match &self.path {
+            Some(path) => write!(f, "{path:?}"),
+            None => f.write_str("standard output"),
+        }
+    }
+}

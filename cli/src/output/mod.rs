@@ -1,0 +1,136 @@
+//! Renders reports, as text or JSON.
+
+mod destination;
+mod json;
+mod stamps;
+mod table;
+mod text;
+
+use std::borrow::Cow;
+use std::io::{self, BufWriter, Write};
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use clap::ValueEnum;
+use prof_core::Counters;
+use prof_core::report::{Output, Report};
+use prof_sources::Backend;
+
+use destination::Destination;
+pub(crate) use stamps::Timestamps;
+use text::TextWriter;
+
+#[derive(Clone, Copy, Debug, Default, ValueEnum)]
+pub(crate) enum Format {
+    /// Tables and lines, for people
+    #[default]
+    Text,
+    /// One object a line, for programs
+    Json,
+}
+
+/// Tells the user something on stderr.
+pub(crate) fn note(text: &str) {
+    let lines: Vec<_> = text.lines().map(harmless).collect();
+    // With no stderr there is nobody to tell.
+    let _ = io::stderr().write_all(format!("prof: {}\n", lines.join("\n")).as_bytes());
+}
+
+/// Spells out the characters that would move the cursor, start an escape or reorder a line.
+fn harmless(text: &str) -> Cow<'_, str> {
+    let is_harmful =
+        |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    if !text.contains(is_harmful) {
+        return text.into();
+    }
+    let spell = |c: char| match c {
+        '\n' | '\r' | '\t' => c.escape_default().to_string(),
+        _ if c.is_ascii_control() => format!("\\x{:02x}", c as u8),
+        _ if is_harmful(c) => c.escape_unicode().to_string(),
+        _ => c.to_string(),
+    };
+    text.chars().map(spell).collect()
+}
+
+pub(crate) struct Printer {
+    out: BufWriter<Destination>,
+    /// Absent for JSON, which needs no state.
+    text: Option<TextWriter>,
+    /// The first write that failed. Nothing is written after it.
+    failure: Option<io::Error>,
+}
+
+impl Printer {
+    pub(crate) fn open(
+        path: Option<&Path>,
+        format: Format,
+        timestamps: Timestamps,
+    ) -> Result<Self> {
+        let text = matches!(format, Format::Text)
+            .then(|| TextWriter::new(stamps::Stamps::now(timestamps)));
+        Ok(Self {
+            out: BufWriter::with_capacity(1 << 16, Destination::open(path)?),
+            text,
+            failure: None,
+        })
+    }
+
+    /// Sends what has been rendered on its way. Returns whether the output still takes more.
+    pub(crate) fn flush(&mut self) -> bool {
+        self.attempt(|out, text| {
+            text.map_or(Ok(()), |text| text.end_table(out))?;
+            out.flush()
+        });
+        self.failure.is_none()
+    }
+
+    /// Writes the last line. A reader that has gone away is no error.
+    pub(crate) fn finish(&mut self, backend: Backend, counters: &Counters) -> Result<()> {
+        self.attempt(|out, text| match text {
+            Some(text) => text.finish(out, counters),
+            None => json::write_summary(out, backend, counters),
+        });
+        self.flush();
+        match self.failure.take() {
+            Some(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+                Err(error).with_context(|| format!("cannot write to {}", self.out.get_ref()))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn attempt(
+        &mut self,
+        write: impl FnOnce(&mut BufWriter<Destination>, Option<&mut TextWriter>) -> io::Result<()>,
+    ) {
+        if self.failure.is_none() {
+            self.failure = write(&mut self.out, self.text.as_mut()).err();
+        }
+    }
+}
+
+impl Output for Printer {
+    fn report(&mut self, report: Report) {
+        if let Report::Note(text) = &report {
+            // Keeps the two streams in order on a terminal.
+            if self.flush() {
+                note(text);
+            }
+            return;
+        }
+        self.attempt(|out, text| match text {
+            Some(text) => text.write(out, &report),
+            None => json::write(out, &report),
+        });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn control_characters_are_spelled_out() {
+        assert_eq!(harmless("a\n\x1b[2J\u{9b}\u{202e}é;<\""), "a\\n\\x1b[2J\\u{9b}\\u{202e}é;<\"");
+    }
+}

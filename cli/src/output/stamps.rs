@@ -1,0 +1,105 @@
+//! How text shows times.
+
+use clap::ValueEnum;
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use prof_core::Nanos;
+use prof_sources::host;
+
+#[derive(Clone, Copy, Debug, Default, ValueEnum)]
+pub(crate) enum Timestamps {
+    /// Local date and time
+    #[default]
+    Wall,
+    /// Seconds on the monotonic clock
+    Monotonic,
+    /// The same with a sequence number, so that no two are equal
+    Strict,
+    /// Microseconds since the line before
+    Relative,
+}
+
+pub(super) struct Stamps {
+    form: Timestamps,
+    /// Taken once, so that a step of the wall clock disturbs neither order nor durations.
+    wall_at_zero: i128,
+    zone: TimeZone,
+    latest: Option<Nanos>,
+    lines: u64,
+}
+
+impl Stamps {
+    pub(super) fn now(form: Timestamps) -> Self {
+        let wall_at_zero = Timestamp::now().as_nanosecond() - i128::from(host::now().0);
+        Self::new(form, wall_at_zero, TimeZone::system())
+    }
+
+    pub(super) fn new(form: Timestamps, wall_at_zero: i128, zone: TimeZone) -> Self {
+        Self { form, wall_at_zero, zone, latest: None, lines: 0 }
+    }
+
+    /// The time at the start of a line.
+    pub(super) fn line(&mut self, time: Nanos) -> String {
+        self.lines += 1;
+        let stamp = match self.form {
+            Timestamps::Wall => self.wall(time, "%F %T%.6f"),
+            Timestamps::Strict => format!("{}#{}", self.within_line(time), self.lines),
+            Timestamps::Monotonic | Timestamps::Relative => self.within_line(time),
+        };
+        self.latest = Some(time);
+        stamp
+    }
+
+    /// Any other time. A relative one is measured from its line's.
+    pub(super) fn within_line(&self, time: Nanos) -> String {
+        match self.form {
+            Timestamps::Wall => self.wall(time, "%T%.6f"),
+            Timestamps::Monotonic | Timestamps::Strict => seconds(time),
+            Timestamps::Relative => match self.latest.unwrap_or(time) {
+                latest if time < latest => format!("-{}", micros(latest - time)),
+                latest => format!("+{}", micros(time - latest)),
+            },
+        }
+    }
+
+    fn wall(&self, time: Nanos, format: &str) -> String {
+        match Timestamp::from_nanosecond(self.wall_at_zero + i128::from(time.0)) {
+            Ok(wall) => self.zone.to_datetime(wall).strftime(format).to_string(),
+            Err(_) => seconds(time),
+        }
+    }
+}
+
+pub(super) fn micros(span: Nanos) -> String {
+    format!("{}.{:03}", span.0 / 1_000, span.0 % 1_000)
+}
+
+fn seconds(time: Nanos) -> String {
+    format!("{}.{:06}", time.0 / 1_000_000_000, time.0 / 1_000 % 1_000_000)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn stamped(form: Timestamps) -> [String; 4] {
+        let mut stamps = Stamps::new(form, 86_400_000_000_000, TimeZone::UTC);
+        let [first, later] = [Nanos(5_000_001_000), Nanos(5_000_003_500)];
+        [stamps.line(first), stamps.line(first), stamps.line(later), stamps.within_line(first)]
+    }
+
+    #[test]
+    fn each_form() {
+        let [wall, _, _, wall_within] = stamped(Timestamps::Wall);
+        assert_eq!([wall, wall_within], ["1970-01-02 00:00:05.000001", "00:00:05.000001"]);
+        assert_eq!(
+            stamped(Timestamps::Monotonic),
+            ["5.000001", "5.000001", "5.000003", "5.000001"]
+        );
+        assert_eq!(
+            stamped(Timestamps::Strict),
+            ["5.000001#1", "5.000001#2", "5.000003#3", "5.000001"]
+        );
+        assert_eq!(stamped(Timestamps::Relative), ["+0.000", "+0.000", "+2.500", "-2.500"]);
+    }
+}

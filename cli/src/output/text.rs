@@ -1,0 +1,192 @@
+//! Reports as text.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
+use prof_core::report::{Cell, Report, Row, Style, Text};
+use prof_core::{Counters, CpuSet, Gap, GapCause, Nanos, Thread, Window};
+use serde_json::Value;
+
+use super::harmless;
+use super::stamps::{Stamps, micros};
+use super::table::Table;
+
+pub(super) struct TextWriter {
+    stamps: Stamps,
+    table: Option<Table>,
+    /// What this window has lost so far.
+    losses: BTreeMap<GapCause, Loss>,
+    /// The latest end of a gap, which may lie in a later window than its start.
+    gaps_reach: Nanos,
+    windows: u64,
+    wrote_anything: bool,
+}
+
+#[derive(Default)]
+struct Loss {
+    events: u64,
+    gaps: u64,
+    cpus: CpuSet,
+}
+
+impl TextWriter {
+    pub(super) fn new(stamps: Stamps) -> Self {
+        Self {
+            stamps,
+            table: None,
+            losses: BTreeMap::new(),
+            gaps_reach: Nanos(0),
+            windows: 0,
+            wrote_anything: false,
+        }
+    }
+
+    pub(super) fn write(&mut self, out: &mut impl Write, report: &Report) -> io::Result<()> {
+        match report {
+            Report::Row(row) if row.in_text() => self.write_row(out, row)?,
+            Report::Heading(window, process) => self.write_heading(out, *window, *process)?,
+            Report::Remark(remark) => {
+                self.end_table(out)?;
+                writeln!(out, "{}", harmless(remark))?;
+            }
+            Report::WindowEnd(window) => return self.end_window(out, *window),
+            Report::Lost(gap) => {
+                self.count_loss(gap);
+                return Ok(());
+            }
+            _ => return Ok(()),
+        }
+        self.wrote_anything = true;
+        Ok(())
+    }
+
+    /// Ends the table being gathered, which no later row may join.
+    pub(super) fn end_table(&mut self, out: &mut impl Write) -> io::Result<()> {
+        self.table.take().map_or(Ok(()), |table| table.write(out))
+    }
+
+    pub(super) fn finish(&mut self, out: &mut impl Write, counters: &Counters) -> io::Result<()> {
+        self.end_table(out)?;
+        if counters.gaps > 0 && self.windows > 1 {
+            writeln!(
+                out,
+                "\nin all, lost {} in {}",
+                count(counters.lost, "event"),
+                count(counters.gaps, "gap")
+            )?;
+        }
+        if !self.wrote_anything {
+            writeln!(out, "nothing to report: no thread in scope matched")?;
+        }
+        Ok(())
+    }
+
+    fn write_heading(
+        &mut self,
+        out: &mut impl Write,
+        window: Window,
+        process: Option<Thread>,
+    ) -> io::Result<()> {
+        self.end_table(out)?;
+        let blank = if self.wrote_anything { "\n" } else { "" };
+        let seconds = (window.end - window.start).0 as f64 / 1e9;
+        let process = process
+            .map(|process| format!("  process {} {}", process.pid, harmless(&process.comm.text())));
+        writeln!(
+            out,
+            "{blank}{}  ({seconds:.3} s){}",
+            self.stamps.line(window.end),
+            process.unwrap_or_default()
+        )
+    }
+
+    fn write_row(&mut self, out: &mut impl Write, row: &Row) -> io::Result<()> {
+        match row.layout().text {
+            Text::Table(columns) => {
+                if self.table.as_ref().is_some_and(|table| table.columns != columns) {
+                    self.end_table(out)?;
+                    writeln!(out)?;
+                }
+                let cells = columns.iter().map(|cell| render(&self.stamps, row, cell));
+                self.table.get_or_insert_with(|| Table::new(columns)).add(cells);
+            }
+            Text::Line(cells) => {
+                self.end_table(out)?;
+                if let Some(time) = row.time() {
+                    write!(out, "{} ", self.stamps.line(time))?;
+                }
+                for cell in cells {
+                    write!(out, "{}{}", cell.0, render(&self.stamps, row, cell))?;
+                }
+                writeln!(out)?;
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn count_loss(&mut self, gap: &Gap) {
+        let loss = self.losses.entry(gap.cause).or_default();
+        loss.events += gap.events;
+        loss.gaps += 1;
+        gap.cpu.into_iter().for_each(|cpu| loss.cpus.insert(cpu));
+        self.gaps_reach = self.gaps_reach.max(gap.end);
+    }
+
+    fn end_window(&mut self, out: &mut impl Write, window: Window) -> io::Result<()> {
+        self.end_table(out)?;
+        self.windows += 1;
+        if self.losses.is_empty() && self.gaps_reach > window.start {
+            writeln!(out, "lost events: a gap from an earlier window reaches into this one")?;
+        }
+        for (cause, Loss { events, gaps, cpus }) in std::mem::take(&mut self.losses) {
+            let place = if cpus.iter().next().is_some() {
+                format!(" on CPU {cpus}")
+            } else {
+                String::new()
+            };
+            let why = match cause {
+                GapCause::Overflow => "the buffer was full (try a larger -m)",
+                GapCause::Late => "they arrived too late to be put in order",
+                GapCause::Unreported => "the kernel did not trace some switches",
+                _ => "the kernel did not deliver them",
+            };
+            let (events, gaps) = (count(events, "event"), count(gaps, "gap"));
+            writeln!(
+                out,
+                "lost {events} in {gaps}{place}: {why}; nothing that touches a gap is counted"
+            )?;
+        }
+        Ok(())
+    }
+}
+
+fn count(number: u64, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+fn render(stamps: &Stamps, row: &Row, &Cell(_, field, style): &Cell) -> String {
+    let Some(value) = row.fields().get(field) else { return "-".into() };
+    match (style, value.as_u64().map(Nanos)) {
+        (Style::Micros, Some(span)) => micros(span),
+        (Style::Time, Some(time)) => stamps.within_line(time),
+        (Style::Flag(words), _) => if *value == true { words } else { "" }.into(),
+        (Style::Waker, _) => describe_waker(value),
+        _ => plain(value),
+    }
+}
+
+fn plain(value: &Value) -> String {
+    match value {
+        Value::String(text) => harmless(text).into(),
+        _ => harmless(&value.to_string()).into(),
+    }
+}
+
+fn describe_waker(waker: &Value) -> String {
+    match waker["kind"].as_str() {
+        Some("task") if waker["tid"] == 0 => "a task that prof cannot see".into(),
+        Some("task") => format!("{}[{}]", plain(&waker["comm"]), waker["tid"]),
+        _ => plain(&waker["kind"]),
+    }
+}

@@ -1,0 +1,207 @@
+//! What a profiler implements, and what it may ask of the engine.
+
+use crate::engine::{Emitted, Threads};
+use crate::event::Span;
+use crate::report::{Output, Report};
+use crate::{
+    Batch, Cpu, CpuSet, Event, Gap, Kind, NameFilter, Nanos, Payload, Plan, Schema, StateSet,
+    Thread, ThreadId, Window,
+};
+
+/// Something that went wrong, in words for the user.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Error(String);
+
+impl Error {
+    /// An error with this message.
+    pub fn new(message: impl Into<String>) -> Self {
+        Self(message.into())
+    }
+}
+
+/// How a callback went. An error closes the device and sends its consumers a gap.
+pub type Outcome = Result<(), Error>;
+
+/// One running instance of a profiler. The engine calls its methods in the order written here,
+/// repeating `sample`, `lost`, `interval` and `fork`, and never one within another.
+#[allow(unused_variables)]
+pub trait Device {
+    /// Says which events it wants and which it emits. Clones skip this and `filter`.
+    fn init(&mut self, setup: &mut Setup) -> Outcome;
+
+    /// Narrows the events that it wants.
+    fn filter(&self) -> Filter {
+        Filter::default()
+    }
+
+    /// Events flow from [`Context::now`] on.
+    fn enabled(&mut self, context: &mut Context) -> Outcome {
+        Ok(())
+    }
+
+    /// Takes the next events.
+    fn sample(&mut self, batch: Batch, context: &mut Context) -> Outcome;
+
+    /// Learns of a gap, at its start if the source knew in time. Events of other CPUs from
+    /// within the gap may follow.
+    fn lost(&mut self, gap: &Gap, context: &mut Context) -> Outcome {
+        Ok(())
+    }
+
+    /// A window has ended. The last one ends when the device does.
+    fn interval(&mut self, window: Window, context: &mut Context) -> Outcome {
+        Ok(())
+    }
+
+    /// A process in this device's scope has forked `child`. Returns a clone to take the child's
+    /// events until it exits, or `None` to keep them. A clone emits to the same consumers.
+    fn fork(&mut self, child: &Thread) -> Option<Box<dyn Device>> {
+        None
+    }
+
+    /// The last call, made exactly once on every way out after `init` was called.
+    fn deinit(&mut self, context: &mut Context) -> Outcome {
+        Ok(())
+    }
+}
+
+/// Predicates on a device's events. A source applies what it can in the kernel, and the engine
+/// applies them all again, so a device sees the same events from every source.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Filter {
+    /// Only threads with these names, for as long as they have them.
+    pub names: Option<NameFilter>,
+    /// Only switch-outs into these states.
+    pub switch_outs: StateSet,
+    /// Whether it takes events of all CPUs and applies [`Setup::cpus`] itself. Following a thread
+    /// needs that: its wakeup may happen on any CPU.
+    pub every_cpu: bool,
+}
+
+impl Default for Filter {
+    fn default() -> Self {
+        Self { names: None, switch_outs: StateSet::ALL, every_cpu: false }
+    }
+}
+
+/// What a device may do in [`Device::init`].
+pub struct Setup<'a> {
+    pub(crate) plan: &'a Plan,
+    pub(crate) schemas: &'a mut Vec<Schema>,
+    pub(crate) offered: &'a [Kind],
+    pub(crate) wants: Vec<Kind>,
+    pub(crate) emits: Vec<Kind>,
+    pub(crate) output: &'a mut dyn Output,
+}
+
+impl Setup<'_> {
+    /// Asks for events of this kind.
+    pub fn want(&mut self, kind: Kind) {
+        self.wants.push(kind);
+    }
+
+    /// The events that the devices feeding this one emit.
+    pub fn offered(&self) -> impl Iterator<Item = (Kind, &Schema)> {
+        self.offered.iter().map(|kind| (*kind, &self.schemas[kind.index()]))
+    }
+
+    /// Asks for the offered event called `name`.
+    pub fn want_named(&mut self, name: &str) -> Result<Kind, Error> {
+        let found = self.offered().find(|(_, schema)| schema.name == name);
+        let (kind, _) = found.ok_or_else(|| Error::new(format!("no source emits {name}")))?;
+        self.want(kind);
+        Ok(kind)
+    }
+
+    /// Announces an event that this device will [emit](Context::emit).
+    pub fn emits(&mut self, schema: Schema) -> Result<Kind, Error> {
+        let kind = u16::try_from(self.schemas.len()).map(Kind);
+        let kind = kind.map_err(|_| Error::new("a run can have at most 65,536 kinds of event"))?;
+        self.schemas.push(schema);
+        self.emits.push(kind);
+        Ok(kind)
+    }
+
+    /// The CPUs that the user chose, if not all.
+    pub fn cpus(&self) -> Option<&CpuSet> {
+        self.plan.cpus.as_ref()
+    }
+
+    /// Whether the run covers every thread, rather than chosen processes or cgroups.
+    pub fn whole_system(&self) -> bool {
+        self.plan.whole_system
+    }
+
+    /// Tells the user something about the options.
+    pub fn note(&mut self, note: String) {
+        self.output.report(Report::Note(note));
+    }
+}
+
+/// What a running device may do.
+pub struct Context<'a> {
+    pub(crate) now: Nanos,
+    pub(crate) process: Option<Thread>,
+    pub(crate) threads: &'a Threads,
+    pub(crate) schemas: &'a [Schema],
+    pub(crate) emitted: &'a mut Emitted,
+    pub(crate) output: &'a mut dyn Output,
+    pub(crate) close_requested: bool,
+}
+
+impl Context<'_> {
+    /// The watermark: no later batch holds an earlier event.
+    pub fn now(&self) -> Nanos {
+        self.now
+    }
+
+    /// For a clone, its process's main thread under its latest name.
+    pub fn process(&self) -> Option<Thread> {
+        self.process
+    }
+
+    /// A thread's ids and name as of the events being shown.
+    pub fn thread(&self, id: ThreadId) -> Thread {
+        self.threads.describe(id)
+    }
+
+    /// The name and fields of a kind of event.
+    pub fn schema(&self, kind: Kind) -> Option<&Schema> {
+        self.schemas.get(kind.index())
+    }
+
+    /// Whether any device consumes this kind.
+    #[inline]
+    pub fn is_wanted(&self, kind: Kind) -> bool {
+        self.emitted.wanted.get(kind.index()) == Some(&true)
+    }
+
+    /// Sends an event to this device's consumers. `time` is that of an event in the batch being
+    /// shown, or [`now`](Self::now).
+    #[inline]
+    pub fn emit(
+        &mut self,
+        kind: Kind,
+        time: Nanos,
+        thread: ThreadId,
+        cpu: Cpu,
+        fields: &impl Payload,
+    ) {
+        if self.is_wanted(kind) {
+            let payload = Span::append(&mut self.emitted.bytes, fields);
+            self.emitted.events.push(Event { time, thread, kind, cpu, payload });
+        }
+    }
+
+    /// Adds to the run's output.
+    pub fn report(&mut self, report: Report) {
+        self.output.report(report);
+    }
+
+    /// Asks to be closed once this call returns: a last `interval`, then `deinit`.
+    pub fn close(&mut self) {
+        self.close_requested = true;
+    }
+}

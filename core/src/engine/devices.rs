@@ -1,0 +1,396 @@
+//! Calls the devices: their lifecycle, their clones, and forwarding between them.
+//!
+//! Events wait in inboxes until a flush. Every pass over the devices goes from sources to
+//! consumers, and a device is shown its inbox before anything else, so what a source emits in any
+//! callback reaches its consumers before their own turn in that pass.
+
+use super::node::Node;
+use super::{Graph, NodeId, Plan, Threads};
+use crate::event::Span;
+use crate::report::{Output, Report};
+use crate::source::Needs;
+use crate::{
+    Batch, Comm, Context, Cpu, Device, Error, Event, Gap, GapCause, Kind, Nanos, Outcome, Payload,
+    Pid, Schema, Setup, State, Thread, ThreadId, Tid, Window, sched,
+};
+
+/// Events that a callback emitted, until they are forwarded.
+#[derive(Default)]
+pub(crate) struct Emitted {
+    pub(crate) events: Vec<Event>,
+    pub(crate) bytes: Vec<u8>,
+    /// By kind: whether any device consumes it.
+    pub(crate) wanted: Vec<bool>,
+}
+
+/// An instance: its node, and its place among that node's.
+#[derive(Clone, Copy)]
+struct Place(usize, usize);
+
+pub(super) struct Devices<O> {
+    pub(super) threads: Threads,
+    pub(super) output: O,
+    /// The time of the record being handled.
+    pub(super) now: Nanos,
+    pub(super) failures: u64,
+    nodes: Vec<Node>,
+    schemas: Vec<Schema>,
+    /// The fields of every event in an inbox.
+    bytes: Vec<u8>,
+    emitted: Emitted,
+    /// Reports made during `sample`, held to be put in time order across devices.
+    held: Vec<Report>,
+}
+
+impl<O: Output> Devices<O> {
+    pub(super) fn new(output: O) -> Self {
+        Self {
+            threads: Threads::default(),
+            output,
+            now: Nanos(0),
+            failures: 0,
+            nodes: Vec::new(),
+            schemas: sched::schemas(),
+            bytes: Vec::new(),
+            emitted: Emitted::default(),
+            held: Vec::new(),
+        }
+    }
+
+    pub(super) fn init(&mut self, graph: Graph, plan: &Plan) -> Outcome {
+        for planned in graph.nodes {
+            let sources = planned.sources.iter().filter_map(|source| self.nodes.get(source.0));
+            let offered: Vec<Kind> = sources.flat_map(|source| source.emits.clone()).collect();
+            let mut node = Node::new(planned.name, planned.device, planned.sources);
+            let mut setup = Setup {
+                plan,
+                schemas: &mut self.schemas,
+                offered: &offered,
+                wants: Vec::new(),
+                emits: Vec::new(),
+                output: &mut self.output,
+            };
+            let device = &mut node.instances[0].device;
+            let outcome = device.init(&mut setup);
+            if outcome.is_ok() {
+                let filter = device.filter();
+                node.subscribe(&setup.wants, filter, plan.cpus.as_ref());
+                node.emits = setup.emits;
+            }
+            let outcome = outcome.map_err(|error| Error::new(format!("{}: {error}", node.name)));
+            self.nodes.push(node);
+            outcome?;
+        }
+        let kinds = (0..self.schemas.len()).map(|kind| Kind(kind as u16));
+        self.emitted.wanted = kinds.map(|kind| self.wanting(kind).next().is_some()).collect();
+        Ok(())
+    }
+
+    fn wanting(&self, kind: Kind) -> impl Iterator<Item = &Node> {
+        self.nodes.iter().filter(move |node| node.wants(kind))
+    }
+
+    pub(super) fn needs(&self) -> Needs {
+        let wanted = |kind| self.wanting(kind).next().is_some();
+        let switch_outs = self.wanting(sched::SWITCH_OUT).map(|node| node.filter.switch_outs);
+        let direct = [sched::SWITCH_IN, sched::SWITCH_OUT, sched::WAKEUP, sched::WAKING];
+        let readers = self.nodes.iter().filter(|node| direct.iter().any(|kind| node.wants(*kind)));
+        let names = readers.map(|node| node.filter.names.clone());
+        Needs {
+            switch_ins: wanted(sched::SWITCH_IN),
+            switch_outs: switch_outs.reduce(|a, b| a.union(b)).unwrap_or_default(),
+            wakeups: wanted(sched::WAKEUP),
+            wakers: wanted(sched::WAKING),
+            names: names.reduce(|a, b| Some(a?.union(&b?))).flatten(),
+        }
+    }
+
+    pub(super) fn open(&self) -> usize {
+        self.nodes.iter().map(|node| node.instances.len()).sum()
+    }
+
+    /// Whether a device that feeds no other is still open.
+    pub(super) fn any_final_consumer_open(&self) -> bool {
+        let feeds = |index| self.nodes.iter().any(|node| node.sources.contains(&NodeId(index)));
+        self.nodes
+            .iter()
+            .enumerate()
+            .any(|(index, node)| !node.instances.is_empty() && !feeds(index))
+    }
+
+    /// The name filters that no thread has passed.
+    pub(super) fn unmatched_names(&self) -> Vec<String> {
+        let unmatched = self.nodes.iter().filter(|node| !node.matched);
+        unmatched.filter_map(|node| Some(node.filter.names.as_ref()?.to_string())).collect()
+    }
+
+    #[inline]
+    fn event(&self, kind: Kind, thread: ThreadId, cpu: Cpu, payload: Span) -> Event {
+        Event { time: self.now, thread, kind, cpu, payload }
+    }
+
+    /// Queues an event with no fields. Returns whether any device took it.
+    #[inline]
+    pub(super) fn offer(&mut self, kind: Kind, thread: ThreadId, cpu: Cpu) -> bool {
+        let event = self.event(kind, thread, cpu, Span::default());
+        self.nodes.iter_mut().fold(false, |taken, node| node.offer(event) | taken)
+    }
+
+    #[inline]
+    pub(super) fn offer_with(
+        &mut self,
+        kind: Kind,
+        thread: ThreadId,
+        cpu: Cpu,
+        fields: &impl Payload,
+    ) -> bool {
+        let payload = Span::append(&mut self.bytes, fields);
+        let event = self.event(kind, thread, cpu, payload);
+        self.nodes.iter_mut().fold(false, |taken, node| node.offer(event) | taken)
+    }
+
+    #[inline]
+    pub(super) fn offer_switch_out(&mut self, thread: ThreadId, cpu: Cpu, state: State) -> bool {
+        let payload = Span::append(&mut self.bytes, &state);
+        let event = self.event(sched::SWITCH_OUT, thread, cpu, payload);
+        let interested =
+            self.nodes.iter_mut().filter(|node| node.filter.switch_outs.contains(state));
+        interested.fold(false, |taken, node| node.offer(event) | taken)
+    }
+
+    /// Moves the thread into or out of each device's scope, after a change of name or membership.
+    /// Returns whether it entered any.
+    pub(super) fn place(&mut self, id: ThreadId, cpu: Cpu) -> bool {
+        let thread = self.threads.get(id).thread;
+        let member = self.threads.is_member(id);
+        let passes = |node: &Node| {
+            member && node.filter.names.as_ref().is_none_or(|names| names.matches(&thread.comm))
+        };
+        let (mut entered, mut leaving) = (false, Vec::new());
+        for index in 0..self.nodes.len() {
+            let enter = self.event(sched::ENTER, id, cpu, Span::default());
+            let node = &mut self.nodes[index];
+            match (node.owns(id), passes(node)) {
+                (false, true) => {
+                    node.adopt(id, thread.pid);
+                    node.offer(enter);
+                    entered = true;
+                }
+                (true, false) => {
+                    node.offer(Event { kind: sched::LEAVE, ..enter });
+                    leaving.push(index);
+                }
+                _ => {}
+            }
+        }
+        if !leaving.is_empty() {
+            // What sources emit about the thread must still find its owner.
+            self.flush();
+            leaving.into_iter().for_each(|index| self.nodes[index].disown(id));
+        }
+        entered
+    }
+
+    /// Lets each device that holds `parent` make a clone for the new process.
+    pub(super) fn fork(&mut self, parent: Pid, child: &Thread) {
+        // A clone starts from its parent as it is now, not as of the last batch.
+        self.flush();
+        for index in 0..self.nodes.len() {
+            let node = &mut self.nodes[index];
+            let Some(instance) = node.instance_for(parent) else { continue };
+            if let Some(clone) = node.instances[instance].device.fork(child) {
+                let clone = node.add_clone(clone, child.pid);
+                self.enable(Place(index, clone));
+            }
+        }
+    }
+
+    pub(super) fn process_exited(&mut self, pid: Pid) {
+        if self.nodes.iter().any(|node| node.has_clone(pid)) {
+            self.flush();
+            for index in 0..self.nodes.len() {
+                self.deliver(index);
+                if let Some(clone) = self.nodes[index].take_clone(pid) {
+                    self.close(Place(index, clone));
+                }
+            }
+            self.flush();
+        }
+    }
+
+    pub(super) fn enable_all(&mut self) {
+        self.for_each(Self::enable);
+    }
+
+    pub(super) fn lost(&mut self, gap: &Gap) {
+        self.flush();
+        self.output.report(Report::Lost(*gap));
+        self.for_each(|this, place| this.call(place, |device, context| device.lost(gap, context)));
+    }
+
+    pub(super) fn end_window(&mut self) {
+        self.for_each(Self::interval);
+    }
+
+    pub(super) fn close_all(&mut self) {
+        self.for_each(Self::close);
+    }
+
+    /// Shows every device its inbox.
+    pub(super) fn flush(&mut self) {
+        (0..self.nodes.len()).for_each(|index| self.deliver(index));
+        self.bytes.clear();
+        self.release_held();
+        let nodes = &mut self.nodes;
+        self.threads.recycle(|id| nodes.iter_mut().for_each(|node| node.disown(id)));
+    }
+
+    fn release_held(&mut self) {
+        self.held.sort_by_key(|report| match report {
+            Report::Row(row) => row.time().unwrap_or(Nanos::NEVER),
+            _ => Nanos::NEVER,
+        });
+        self.held.drain(..).for_each(|report| self.output.report(report));
+    }
+
+    fn for_each(&mut self, mut visit: impl FnMut(&mut Self, Place)) {
+        self.flush();
+        for index in 0..self.nodes.len() {
+            self.deliver(index);
+            for instance in self.nodes[index].in_order() {
+                visit(self, Place(index, instance));
+            }
+        }
+        self.flush();
+    }
+
+    fn deliver(&mut self, index: usize) {
+        while let Some(instance) = self.nodes[index].due.pop() {
+            let node = &mut self.nodes[index];
+            let mut inbox = std::mem::take(&mut node.instances[instance].inbox);
+            if !node.sources.is_empty() {
+                // Forwarded events join those from the kernel, ahead of their thread's leaving.
+                inbox.sort_by_key(|event| (event.time, event.kind == sched::LEAVE));
+            }
+            let place = Place(index, instance);
+            let (outcome, close) = self.invoke(place, Some(&inbox), |device, batch, context| {
+                device.sample(batch, context)
+            });
+            inbox.clear();
+            self.nodes[index].instances[instance].inbox = inbox;
+            self.settle(place, outcome, close);
+        }
+    }
+
+    fn enable(&mut self, place: Place) {
+        self.nodes[place.0].instances[place.1].window_start = Some(self.now);
+        self.call(place, |device, context| device.enabled(context));
+    }
+
+    fn interval(&mut self, place: Place) {
+        if let Some(window) = self.take_window(place) {
+            self.call(place, |device, context| device.interval(window, context));
+        }
+    }
+
+    /// The instance's window up to now, unless it was never enabled or has just reported.
+    fn take_window(&mut self, place: Place) -> Option<Window> {
+        let instance = &mut self.nodes[place.0].instances[place.1];
+        let start = std::mem::replace(instance.window_start.as_mut()?, self.now);
+        let is_first = !std::mem::replace(&mut instance.has_reported, true);
+        (is_first || start < self.now).then_some(Window { start, end: self.now })
+    }
+
+    fn close(&mut self, place: Place) {
+        let (outcome, _) = match self.take_window(place) {
+            Some(window) => {
+                self.invoke(place, None, |device, _, context| device.interval(window, context))
+            }
+            None => (Ok(()), false),
+        };
+        self.deinit(place, outcome);
+    }
+
+    fn deinit(&mut self, place: Place, so_far: Outcome) {
+        let (outcome, _) = self.invoke(place, None, |device, _, context| device.deinit(context));
+        self.nodes[place.0].remove(place.1);
+        if let Err(error) = so_far.and(outcome) {
+            self.failures += 1;
+            let note = format!("{} failed and was closed: {error}", self.nodes[place.0].name);
+            self.output.report(Report::Note(note));
+            self.send_failure_gap(place.0);
+        }
+    }
+
+    fn send_failure_gap(&mut self, failed: usize) {
+        let cause = GapCause::Failure;
+        let gap = Gap { cpu: None, events: 0, start: self.now, end: Nanos::NEVER, cause };
+        let mut affected = vec![NodeId(failed)];
+        for index in failed + 1..self.nodes.len() {
+            if self.nodes[index].sources.iter().any(|source| affected.contains(source)) {
+                affected.push(NodeId(index));
+                self.deliver(index);
+                for instance in self.nodes[index].in_order() {
+                    self.call(Place(index, instance), |device, context| device.lost(&gap, context));
+                }
+            }
+        }
+    }
+
+    fn call(
+        &mut self,
+        place: Place,
+        callback: impl FnOnce(&mut dyn Device, &mut Context) -> Outcome,
+    ) {
+        let (outcome, close) =
+            self.invoke(place, None, |device, _, context| callback(device, context));
+        self.settle(place, outcome, close);
+    }
+
+    fn settle(&mut self, place: Place, outcome: Outcome, close_requested: bool) {
+        if outcome.is_err() {
+            self.deinit(place, outcome);
+        } else if close_requested {
+            self.close(place);
+        }
+    }
+
+    /// Makes one callback and forwards what it emits. Also returns whether it asked to be closed.
+    fn invoke(
+        &mut self,
+        place: Place,
+        events: Option<&[Event]>,
+        callback: impl FnOnce(&mut dyn Device, Batch, &mut Context) -> Outcome,
+    ) -> (Outcome, bool) {
+        if events.is_none() {
+            self.release_held();
+        }
+        let instance = &mut self.nodes[place.0].instances[place.1];
+        let process = instance.process.map(|pid| {
+            let comm = self.threads.process(pid).map_or(Comm::default(), |process| process.name);
+            Thread { tid: Tid(pid.0), pid, comm }
+        });
+        let mut context = Context {
+            now: self.now,
+            process,
+            threads: &self.threads,
+            schemas: &self.schemas,
+            emitted: &mut self.emitted,
+            output: if events.is_some() { &mut self.held } else { &mut self.output },
+            close_requested: false,
+        };
+        let batch = Batch { events: events.unwrap_or_default(), bytes: &self.bytes };
+        let outcome = callback(instance.device.as_mut(), batch, &mut context);
+        let close_requested = context.close_requested;
+
+        let base = self.bytes.len() as u32;
+        self.bytes.append(&mut self.emitted.bytes);
+        for mut event in self.emitted.events.drain(..) {
+            event.payload.offset += base;
+            for consumer in &mut self.nodes[place.0 + 1..] {
+                consumer.offer(event);
+            }
+        }
+        (outcome, close_requested)
+    }
+}

@@ -1,0 +1,341 @@
+//! Turns ordered records into events: finds each record's threads, and keeps the thread table true.
+//!
+//! The hard case is `exec` from a thread other than the main one. The kernel has the two swap ids
+//! some time before it announces the `exec`, and either may be switched in between. Knowing who is
+//! on each CPU shows the swap when it first matters; the same knowledge shows losses that nobody
+//! reported.
+
+use super::Counters;
+use super::devices::Devices;
+use crate::cpus::grown_to;
+use crate::report::Output;
+use crate::sched::{self, Found, Waker, WakerKind};
+use crate::source::{CensusEntry, Coverage, Membership, Record, Sighting, TaskKey, What};
+use crate::{Comm, Cpu, Gap, GapCause, Nanos, Pid, State, Thread, ThreadId};
+
+pub(super) struct Intake<O> {
+    pub(super) devices: Devices<O>,
+    pub(super) counters: Counters,
+    pub(super) coverage: Coverage,
+    pub(super) had_members: bool,
+    /// Whether there are threads in scope whose state no event will tell while they stay blocked.
+    pub(super) wants_census: bool,
+    /// What a thread of unknown descent gets.
+    stranger: Membership,
+    cpus: Vec<OnCpu>,
+    /// Until then, a gap on some CPU explains any break in the chain of switches.
+    blind_until: Nanos,
+}
+
+/// The thread that a CPU last switched to.
+#[derive(Clone, Copy, Default)]
+struct OnCpu {
+    key: Option<TaskKey>,
+    /// Only for a thread in scope: a source may leave out the switches of others.
+    id: Option<ThreadId>,
+    since: Nanos,
+}
+
+impl<O: Output> Intake<O> {
+    pub(super) fn new(devices: Devices<O>, whole_system: bool) -> Self {
+        Self {
+            devices,
+            counters: Counters::default(),
+            coverage: Coverage::Partial,
+            had_members: false,
+            wants_census: false,
+            stranger: if whole_system { Membership::Family } else { Membership::Outside },
+            cpus: Vec::new(),
+            blind_until: Nanos(0),
+        }
+    }
+
+    #[inline]
+    pub(super) fn apply(&mut self, record: &Record) {
+        let cpu = record.cpu;
+        let taken = match record.what {
+            What::Switch { prev, state, next } => self.switch(cpu, prev, state, next),
+            What::Wakeup(key) => {
+                self.find(key).is_some_and(|id| self.devices.offer(sched::WAKEUP, id, cpu))
+            }
+            What::Waking { target, kind, current } => self.waking(cpu, target, kind, current),
+            _ => return self.apply_rare(record),
+        };
+        self.counters.events += u64::from(taken);
+    }
+
+    /// Deals with a record from before the time already reached. A change to the thread table
+    /// still holds; anything else can only be a gap.
+    pub(super) fn apply_late(&mut self, record: &Record) {
+        match record.what {
+            What::Switch { .. } | What::Wakeup(_) | What::Waking { .. } => {
+                self.counters.late += 1;
+                let (start, end) = (record.time, self.devices.now);
+                self.gap(&Gap {
+                    cpu: Some(record.cpu),
+                    events: 1,
+                    start,
+                    end,
+                    cause: GapCause::Late,
+                });
+                if let What::Switch { prev, state: State::Dead, .. } = record.what {
+                    self.retire_all(self.find(prev), record.cpu);
+                }
+            }
+            _ => self.apply_rare(record),
+        }
+    }
+
+    #[inline(never)]
+    fn apply_rare(&mut self, record: &Record) {
+        let cpu = record.cpu;
+        match &record.what {
+            What::Born(child, parent) => self.born(cpu, child, *parent),
+            What::Renamed { key, comm, by_other } => {
+                match (self.find(*key), self.devices.threads.headless(*key)) {
+                    (Some(id), _) => self.wants_census |= self.rename(id, cpu, **comm) && *by_other,
+                    (None, Some(pid)) => self.devices.threads.rename_process(pid, **comm),
+                    (None, None) => {}
+                }
+            }
+            What::Exec { old, new } => self.exec(cpu, *old, *new),
+            What::Rekeyed { old, new } => {
+                if let Some(id) = self.find(*old).filter(|_| old != new) {
+                    self.retire_all(self.find(*new), cpu);
+                    self.devices.threads.rekey(id, *new);
+                }
+            }
+            What::Moved { key, whole_process, inside } => {
+                self.moved(cpu, *key, *whole_process, *inside)
+            }
+            What::Listed(entry) => self.listed(cpu, entry),
+            What::CensusEnd(start) => {
+                let missed = self.devices.threads.select(|entry| entry.sighted < *start);
+                self.retire_all(missed, cpu);
+            }
+            What::Gap(gap) => self.gap(gap),
+            What::Switch { .. } | What::Wakeup(_) | What::Waking { .. } => {}
+        }
+    }
+
+    #[inline]
+    fn find(&self, key: TaskKey) -> Option<ThreadId> {
+        self.devices.threads.find(key)
+    }
+
+    #[inline]
+    fn switch(&mut self, cpu: Cpu, prev_key: TaskKey, state: State, next_key: TaskKey) -> bool {
+        let before = *grown_to(&mut self.cpus, cpu.index());
+        let mut prev = self.find(prev_key);
+        if before.key != Some(prev_key) && self.coverage == Coverage::Complete {
+            prev = self.explain_break(cpu, before, prev_key, state);
+        }
+        let mut taken = false;
+        if let Some(prev) = prev {
+            taken = self.devices.offer_switch_out(prev, cpu, state);
+            if state == State::Dead {
+                self.retire(prev, cpu);
+            }
+        }
+        let next = self.find(next_key);
+        if let Some(next) = next {
+            taken |= self.devices.offer(sched::SWITCH_IN, next, cpu);
+        }
+        let id = next.filter(|id| self.devices.threads.is_member(*id));
+        self.cpus[cpu.index()] = OnCpu { key: Some(next_key), id, since: self.devices.now };
+        taken
+    }
+
+    /// The CPU is leaving a thread other than the one that it switched to. Returns which thread
+    /// that really is.
+    fn explain_break(
+        &mut self,
+        cpu: Cpu,
+        before: OnCpu,
+        prev_key: TaskKey,
+        state: State,
+    ) -> Option<ThreadId> {
+        let prev = self.find(prev_key);
+        if before.key.is_none() || before.since <= self.blind_until || before.id == prev {
+            return prev;
+        }
+        if let Some(running) = before.id {
+            let threads = &self.devices.threads;
+            let (thread, key) = (threads.get(running).thread, threads.get(running).key);
+            if threads.headless(prev_key) == Some(thread.pid) {
+                self.promote(running, cpu, prev_key);
+                return Some(running);
+            }
+            let sibling = prev.filter(|prev| threads.get(*prev).thread.pid == thread.pid);
+            if let Some(sibling) = sibling.filter(|_| thread.is_leader() && state == State::Dead) {
+                self.promote(sibling, cpu, key);
+                return Some(running);
+            }
+        } else if !prev.is_some_and(|id| self.devices.threads.is_member(id)) {
+            return prev;
+        }
+        let (start, end) = (before.since, before.since.max(self.devices.now - Nanos(1)));
+        self.gap(&Gap { cpu: Some(cpu), events: 1, start, end, cause: GapCause::Unreported });
+        prev
+    }
+
+    fn waking(&mut self, cpu: Cpu, target: TaskKey, kind: WakerKind, current: TaskKey) -> bool {
+        let Some(target) = self.find(target) else { return false };
+        let waker = self.find(current).filter(|_| kind == WakerKind::Task);
+        let thread = waker.map_or(Thread::default(), |id| self.devices.threads.get(id).thread);
+        self.devices.offer_with(sched::WAKING, target, cpu, &Waker { kind, thread })
+    }
+
+    fn gap(&mut self, gap: &Gap) {
+        self.counters.lost += gap.events;
+        self.counters.gaps += 1;
+        self.wants_census = true;
+        if gap.cause != GapCause::Unreported {
+            self.blind_until = self.blind_until.max(gap.end);
+        }
+        self.devices.lost(gap);
+    }
+
+    fn born(&mut self, cpu: Cpu, child: &Sighting, parent_key: TaskKey) {
+        let parent = self.find(parent_key).map(|id| self.devices.threads.get(id));
+        let parent = parent.map(|parent| (parent.thread.pid, parent.membership));
+        let is_process = child.thread.is_leader();
+        let (parent_pid, inherited) = match parent {
+            Some((pid, membership)) => (pid, inherit(membership, is_process)),
+            None => (Pid(0), self.inherited_by(&child.thread, Pid(0))),
+        };
+        // Whoever held these ids is gone, though its exit was not seen.
+        self.retire_all(self.find(child.key), cpu);
+        if is_process && self.devices.threads.process(child.thread.pid).is_some() {
+            let stale = self.devices.threads.select(|entry| entry.thread.pid == child.thread.pid);
+            self.retire_all(stale, cpu);
+        }
+        let id = self.devices.threads.add(child, self.devices.now);
+        let membership = child.membership.unwrap_or(inherited);
+        if is_process && membership != Membership::Outside {
+            self.devices.fork(parent_pid, &child.thread);
+        }
+        self.set_membership(id, cpu, membership);
+        self.waking(cpu, child.key, WakerKind::Task, parent_key);
+    }
+
+    /// The membership of a thread whose birth was not seen.
+    fn inherited_by(&self, thread: &Thread, parent: Pid) -> Membership {
+        let threads = &self.devices.threads;
+        match (threads.process(thread.pid), threads.process(parent)) {
+            (Some(own), _) => inherit(own.membership, false),
+            (None, Some(parent)) => inherit(parent.membership, true),
+            (None, None) => self.stranger,
+        }
+    }
+
+    fn listed(&mut self, cpu: Cpu, listed: &CensusEntry) {
+        let Sighting { key, thread, membership } = listed.sighting;
+        let reused =
+            self.find(key).filter(|id| self.devices.threads.get(*id).thread.pid != thread.pid);
+        self.retire_all(reused, cpu);
+        let (id, default) = match self.find(key) {
+            Some(id) => (id, self.devices.threads.get(id).membership),
+            None => {
+                let inherited = self.inherited_by(&thread, listed.parent);
+                (self.devices.threads.add(&listed.sighting, self.devices.now), inherited)
+            }
+        };
+        let entry = self.devices.threads.get_mut(id);
+        let unmoved = listed.switches.is_some() && entry.switches == listed.switches;
+        (entry.sighted, entry.switches) = (self.devices.now, listed.switches);
+        self.rename(id, cpu, thread.comm);
+        self.change_membership(id, cpu, membership.unwrap_or(default));
+        self.devices.offer_with(sched::FOUND, id, cpu, &Found { state: listed.state, unmoved });
+    }
+
+    fn exec(&mut self, cpu: Cpu, old: TaskKey, new: TaskKey) {
+        let threads = &self.devices.threads;
+        let promoted = self.find(new).filter(|id| threads.get(*id).former_key == Some(old));
+        if let Some(id) = self.find(old).filter(|_| old != new && promoted.is_none()) {
+            self.promote(id, cpu, new);
+        }
+    }
+
+    fn promote(&mut self, id: ThreadId, cpu: Cpu, leader_key: TaskKey) {
+        self.devices.flush();
+        let threads = &mut self.devices.threads;
+        let name = threads.process(threads.get(id).thread.pid).map(|process| process.name);
+        threads.promote(id, leader_key);
+        // The new program's name may already have been announced, under the leader's key.
+        if let Some(name) = name {
+            self.rename(id, cpu, name);
+        }
+    }
+
+    /// Returns whether the name brought the thread into a device's scope.
+    fn rename(&mut self, id: ThreadId, cpu: Cpu, comm: Comm) -> bool {
+        if self.devices.threads.get(id).thread.comm == comm {
+            return false;
+        }
+        // Events already queued happened under the old name.
+        self.devices.flush();
+        self.devices.threads.rename(id, comm);
+        self.devices.place(id, cpu)
+    }
+
+    fn moved(&mut self, cpu: Cpu, key: TaskKey, whole_process: bool, inside: bool) {
+        self.wants_census |= inside;
+        let Some(id) = self.find(key) else { return };
+        let thread = self.devices.threads.get(id).thread;
+        let moved = if whole_process && thread.is_leader() {
+            self.devices.threads.select(|entry| entry.thread.pid == thread.pid)
+        } else {
+            vec![id]
+        };
+        for id in moved {
+            self.change_membership(
+                id,
+                cpu,
+                if inside { Membership::Family } else { Membership::Outside },
+            );
+        }
+    }
+
+    /// For a thread that may be on a CPU, where its other switch is on the far side of the change.
+    fn change_membership(&mut self, id: ThreadId, cpu: Cpu, membership: Membership) {
+        if self.devices.threads.get(id).membership != membership {
+            self.cpus.clear();
+            self.set_membership(id, cpu, membership);
+        }
+    }
+
+    fn set_membership(&mut self, id: ThreadId, cpu: Cpu, membership: Membership) {
+        if self.devices.threads.get(id).membership != membership {
+            self.had_members |= membership != Membership::Outside;
+            self.devices.threads.set_membership(id, membership);
+            self.devices.place(id, cpu);
+        }
+    }
+
+    fn retire_all(&mut self, ids: impl IntoIterator<Item = ThreadId>, cpu: Cpu) {
+        for id in ids {
+            self.retire(id, cpu);
+        }
+    }
+
+    fn retire(&mut self, id: ThreadId, cpu: Cpu) {
+        for on_cpu in self.cpus.iter_mut().filter(|on_cpu| on_cpu.id == Some(id)) {
+            *on_cpu = OnCpu::default();
+        }
+        self.devices.offer(sched::LEAVE, id, cpu);
+        let pid = self.devices.threads.get(id).thread.pid;
+        if self.devices.threads.retire(id) {
+            self.devices.process_exited(pid);
+            self.devices.threads.remove_process(pid);
+        }
+    }
+}
+
+fn inherit(parent: Membership, new_process: bool) -> Membership {
+    match parent {
+        Membership::Family => parent,
+        Membership::Process if !new_process => parent,
+        _ => Membership::Outside,
+    }
+}

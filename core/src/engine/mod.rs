@@ -1,0 +1,293 @@
+//! Runs a graph of devices over rounds of records, and keeps the run's time.
+
+mod devices;
+mod graph;
+mod intake;
+mod node;
+mod threads;
+
+pub(crate) use devices::Emitted;
+pub use graph::{Graph, NodeId};
+pub(crate) use threads::Threads;
+
+use crate::report::{Output, Report};
+use crate::source::{Coverage, Needs, Record, Round, What};
+use crate::{CpuSet, Error, Gap, Nanos, Sorter, Window};
+use devices::Devices;
+use intake::Intake;
+
+/// Records between flushes. Their events stay in the first-level cache until they are read.
+const BATCH: u32 = 512;
+
+/// What a run covers, when it reports and when it ends.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Plan {
+    /// Whether every thread is in scope unless its source says otherwise.
+    pub whole_system: bool,
+    /// Only events on these CPUs.
+    pub cpus: Option<CpuSet>,
+    /// The length of a window. Without one, the run is a single window.
+    pub interval: Option<Nanos>,
+    /// End after this long.
+    pub duration: Option<Nanos>,
+    /// End after this many events.
+    pub event_limit: Option<u64>,
+}
+
+/// The engine's own figures.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Counters {
+    /// Switches and wakeups that reached a device.
+    pub events: u64,
+    /// Records known to be missing, late ones included.
+    pub lost: u64,
+    /// Records that came too late to be put in order.
+    pub late: u64,
+    /// Gaps.
+    pub gaps: u64,
+    /// Rounds taken from the source.
+    pub rounds: u64,
+    /// Records waiting for the watermark.
+    pub held: usize,
+    /// Live threads known, in scope or not.
+    pub threads: usize,
+    /// Live threads in scope.
+    pub threads_in_scope: usize,
+    /// Open devices, clones included.
+    pub devices: usize,
+    /// Devices closed by an error.
+    pub failures: u64,
+}
+
+/// Orders records and drives devices. Dropping it [finishes](Self::finish) the run.
+pub struct Engine<O: Output> {
+    sorter: Sorter,
+    run: Run<O>,
+}
+
+struct Run<O> {
+    intake: Intake<O>,
+    plan: Plan,
+    phase: Phase,
+    start: Nanos,
+    window: Window,
+    deadline: Nanos,
+    ends_when_empty: bool,
+    unflushed: u32,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Phase {
+    Ready,
+    Running,
+    Finished,
+}
+
+impl<O: Output> Engine<O> {
+    /// Initialises the devices.
+    pub fn new(graph: Graph, plan: Plan, output: O) -> Result<Self, Error> {
+        if plan.interval == Some(Nanos(0)) {
+            return Err(Error::new("the interval must be longer than zero"));
+        }
+        let run = Run {
+            intake: Intake::new(Devices::new(output), plan.whole_system),
+            plan,
+            phase: Phase::Ready,
+            start: Nanos(0),
+            window: Window { start: Nanos(0), end: Nanos::NEVER },
+            deadline: Nanos::NEVER,
+            ends_when_empty: false,
+            unflushed: 0,
+        };
+        let mut engine = Self { sorter: Sorter::default(), run };
+        engine.run.intake.devices.init(graph, &engine.run.plan)?;
+        Ok(engine)
+    }
+
+    /// What the source must deliver.
+    pub fn needs(&self) -> Needs {
+        self.run.intake.devices.needs()
+    }
+
+    /// Starts the run at the time from which every CPU's events are on. Earlier records are
+    /// discarded.
+    pub fn start(&mut self, time: Nanos, coverage: Coverage) {
+        let run = &mut self.run;
+        if run.phase == Phase::Ready {
+            run.phase = Phase::Running;
+            run.start = time;
+            run.open_window(time);
+            run.deadline = run.deadline.min(time + run.plan.duration.unwrap_or(Nanos::NEVER));
+            run.intake.coverage = coverage;
+            run.intake.devices.now = time;
+            run.intake.devices.enable_all();
+        }
+    }
+
+    /// Takes a round's records, leaving it empty, and runs up to its watermark.
+    pub fn feed(&mut self, round: &mut Round) {
+        let run = &mut self.run;
+        run.intake.counters.rounds += 1;
+        self.sorter.merge(round, |record| run.take(record));
+        if run.phase == Phase::Running && run.advance(self.sorter.watermark()) {
+            run.flush();
+        }
+    }
+
+    /// Whether the source should list the threads again, as after a gap. Asking clears it.
+    pub fn take_census_request(&mut self) -> bool {
+        std::mem::take(&mut self.run.intake.wants_census)
+    }
+
+    /// Ends the run when the events reach `time`.
+    pub fn end_at(&mut self, time: Nanos) {
+        self.run.deadline = self.run.deadline.min(time);
+    }
+
+    /// Ends the run as soon as the scope has had threads and has none.
+    pub fn end_when_empty(&mut self) {
+        self.run.ends_when_empty = true;
+        if self.run.is_complete() {
+            self.run.finish();
+        }
+    }
+
+    /// Ends the run at the time reached: the last window, then every `deinit`.
+    pub fn finish(&mut self) {
+        self.run.finish();
+    }
+
+    /// Whether the run has ended.
+    pub fn is_finished(&self) -> bool {
+        self.run.phase == Phase::Finished
+    }
+
+    /// The engine's own figures.
+    pub fn counters(&self) -> Counters {
+        let devices = &self.run.intake.devices;
+        Counters {
+            held: self.sorter.held(),
+            threads: devices.threads.live(),
+            threads_in_scope: devices.threads.members(),
+            devices: devices.open(),
+            failures: devices.failures,
+            ..self.run.intake.counters
+        }
+    }
+
+    /// Where the reports go.
+    pub fn output(&mut self) -> &mut O {
+        &mut self.run.intake.devices.output
+    }
+}
+
+impl<O: Output> Drop for Engine<O> {
+    fn drop(&mut self) {
+        self.run.finish();
+    }
+}
+
+impl<O: Output> Run<O> {
+    #[inline]
+    fn take(&mut self, record: &Record) {
+        if self.phase != Phase::Running {
+            return;
+        }
+        if record.time < self.intake.devices.now {
+            self.take_late(record);
+        } else if self.advance(record.time) {
+            self.intake.apply(record);
+        }
+        self.unflushed += 1;
+        if self.is_complete() {
+            self.finish();
+        } else if self.unflushed >= BATCH {
+            self.flush();
+        }
+    }
+
+    #[cold]
+    fn take_late(&mut self, record: &Record) {
+        if record.time >= self.start {
+            self.intake.apply_late(record);
+        } else if let What::Gap(gap) = &record.what
+            && gap.end >= self.start
+        {
+            self.intake.apply_late(&Record::gap(Gap { start: self.start, ..**gap }));
+        }
+    }
+
+    #[inline]
+    fn is_complete(&self) -> bool {
+        let intake = &self.intake;
+        self.plan.event_limit.is_some_and(|limit| intake.counters.events >= limit)
+            || self.ends_when_empty && intake.devices.threads.members() == 0 && intake.had_members
+    }
+
+    fn flush(&mut self) {
+        self.unflushed = 0;
+        self.intake.devices.flush();
+        if !self.intake.devices.any_final_consumer_open() {
+            self.finish();
+        }
+    }
+
+    /// Moves on to `time`, ending windows on the way. Returns whether the run goes on.
+    #[inline]
+    fn advance(&mut self, time: Nanos) -> bool {
+        if time >= self.window.end.min(self.deadline) {
+            return self.cross_boundaries(time);
+        }
+        self.reach(time);
+        true
+    }
+
+    #[cold]
+    fn cross_boundaries(&mut self, time: Nanos) -> bool {
+        while self.window.end <= time && self.window.end < self.deadline {
+            self.reach(self.window.end);
+            self.intake.devices.end_window();
+            self.intake.devices.output.report(Report::WindowEnd(self.window));
+            self.open_window(self.window.end);
+        }
+        self.reach(time.min(self.deadline));
+        if time >= self.deadline {
+            self.finish();
+        }
+        self.phase == Phase::Running
+    }
+
+    #[inline]
+    fn reach(&mut self, time: Nanos) {
+        let now = &mut self.intake.devices.now;
+        *now = time.max(*now);
+    }
+
+    fn open_window(&mut self, start: Nanos) {
+        self.window = Window { start, end: start + self.plan.interval.unwrap_or(Nanos::NEVER) };
+    }
+
+    #[cold]
+    fn finish(&mut self) {
+        let was = std::mem::replace(&mut self.phase, Phase::Finished);
+        let devices = &mut self.intake.devices;
+        devices.close_all();
+        if was != Phase::Running {
+            return;
+        }
+        devices.output.report(Report::WindowEnd(Window { end: devices.now, ..self.window }));
+        if !self.intake.had_members {
+            devices.output.report(Report::Note("no thread was in scope during the run".into()));
+            return;
+        }
+        for names in devices.unmatched_names() {
+            let note = format!(
+                "no thread in scope had a name matching {names:?}; \
+                 `ps -eLo comm` lists thread names, which the kernel cuts to 15 bytes"
+            );
+            devices.output.report(Report::Note(note));
+        }
+    }
+}

@@ -1,0 +1,190 @@
+//! The table of live threads and processes, and who is in scope.
+
+use rustc_hash::FxHashMap;
+use slab::Slab;
+
+use crate::source::{Membership, Sighting, TaskKey};
+use crate::{Comm, Nanos, Pid, Thread, ThreadId, Tid};
+
+#[derive(Debug, Default)]
+pub(crate) struct Threads {
+    entries: Slab<Entry>,
+    by_key: FxHashMap<TaskKey, ThreadId>,
+    processes: FxHashMap<Pid, Process>,
+    /// Processes whose main thread has exited, by the key that `exec` would hand on.
+    headless: FxHashMap<TaskKey, Pid>,
+    /// Threads that are gone, but that undelivered events still name.
+    retired: Vec<ThreadId>,
+    members: usize,
+}
+
+#[derive(Debug)]
+pub(super) struct Entry {
+    pub(super) thread: Thread,
+    pub(super) key: TaskKey,
+    pub(super) membership: Membership,
+    /// When it was born, or last listed in a census.
+    pub(super) sighted: Nanos,
+    pub(super) switches: Option<u64>,
+    /// The key that it gave up in `exec`.
+    pub(super) former_key: Option<TaskKey>,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Process {
+    pub(super) name: Comm,
+    pub(super) membership: Membership,
+    leader_key: Option<TaskKey>,
+    threads: usize,
+}
+
+impl Threads {
+    #[inline]
+    pub(super) fn find(&self, key: TaskKey) -> Option<ThreadId> {
+        self.by_key.get(&key).copied()
+    }
+
+    pub(super) fn get(&self, id: ThreadId) -> &Entry {
+        &self.entries[id.index()]
+    }
+
+    pub(super) fn get_mut(&mut self, id: ThreadId) -> &mut Entry {
+        &mut self.entries[id.index()]
+    }
+
+    /// Unlike `get`, this takes handles from devices, which may have kept one too long.
+    pub(crate) fn describe(&self, id: ThreadId) -> Thread {
+        self.entries.get(id.index()).map(|entry| entry.thread).unwrap_or_default()
+    }
+
+    pub(super) fn process(&self, pid: Pid) -> Option<&Process> {
+        self.processes.get(&pid)
+    }
+
+    /// The process whose exited main thread had this key.
+    pub(super) fn headless(&self, key: TaskKey) -> Option<Pid> {
+        self.headless.get(&key).copied()
+    }
+
+    pub(super) fn live(&self) -> usize {
+        self.by_key.len()
+    }
+
+    pub(super) fn members(&self) -> usize {
+        self.members
+    }
+
+    pub(super) fn is_member(&self, id: ThreadId) -> bool {
+        self.get(id).membership != Membership::Outside
+    }
+
+    /// The live threads that pass `test`, in an order that does not depend on their handles.
+    pub(super) fn select(&self, test: impl Fn(&Entry) -> bool) -> Vec<ThreadId> {
+        let mut ids: Vec<_> =
+            self.by_key.values().copied().filter(|id| test(self.get(*id))).collect();
+        ids.sort_by_key(|id| self.get(*id).key.0);
+        ids
+    }
+
+    /// Adds a thread outside the scope. Its key must be free.
+    pub(super) fn add(&mut self, sighting: &Sighting, now: Nanos) -> ThreadId {
+        let Sighting { key, thread, .. } = *sighting;
+        let entry = Entry {
+            thread,
+            key,
+            membership: Membership::Outside,
+            sighted: now,
+            switches: None,
+            former_key: None,
+        };
+        let id = ThreadId(self.entries.insert(entry) as u32);
+        self.by_key.insert(key, id);
+        let process = self.processes.entry(thread.pid).or_default();
+        if thread.is_leader() || process.threads == 0 {
+            process.name = thread.comm;
+        }
+        if thread.is_leader() {
+            process.leader_key = Some(key);
+        }
+        process.threads += 1;
+        id
+    }
+
+    pub(super) fn set_membership(&mut self, id: ThreadId, membership: Membership) {
+        self.members -= usize::from(self.is_member(id));
+        self.get_mut(id).membership = membership;
+        self.members += usize::from(self.is_member(id));
+        let pid = self.get(id).thread.pid;
+        if let Some(process) = self.processes.get_mut(&pid) {
+            process.membership = membership;
+        }
+    }
+
+    pub(super) fn rename(&mut self, id: ThreadId, comm: Comm) {
+        let thread = &mut self.get_mut(id).thread;
+        thread.comm = comm;
+        if thread.is_leader() {
+            let pid = thread.pid;
+            self.rename_process(pid, comm);
+        }
+    }
+
+    pub(super) fn rename_process(&mut self, pid: Pid, comm: Comm) {
+        if let Some(process) = self.processes.get_mut(&pid) {
+            process.name = comm;
+        }
+    }
+
+    /// Gives the thread `key`. A live thread that has it gets this one's in exchange, as a main
+    /// thread does when another runs `exec`.
+    pub(super) fn rekey(&mut self, id: ThreadId, key: TaskKey) {
+        let old_key = std::mem::replace(&mut self.get_mut(id).key, key);
+        self.by_key.remove(&old_key);
+        if let Some(displaced) = self.by_key.insert(key, id) {
+            self.get_mut(displaced).key = old_key;
+            self.by_key.insert(old_key, displaced);
+        }
+        let thread = self.get(id).thread;
+        if let Some(process) = self.processes.get_mut(&thread.pid).filter(|_| thread.is_leader())
+            && let Some(former) = process.leader_key.replace(key)
+        {
+            self.headless.remove(&former);
+        }
+    }
+
+    /// Makes the thread its process's main thread, under that one's key.
+    pub(super) fn promote(&mut self, id: ThreadId, leader_key: TaskKey) {
+        let entry = self.get_mut(id);
+        entry.former_key = Some(entry.key);
+        entry.thread.tid = Tid(entry.thread.pid.0);
+        self.rekey(id, leader_key);
+    }
+
+    /// Frees the thread's key. Returns whether it was the last of its process.
+    pub(super) fn retire(&mut self, id: ThreadId) -> bool {
+        self.members -= usize::from(self.is_member(id));
+        let Entry { key, thread, .. } = *self.get(id);
+        self.by_key.remove(&key);
+        self.retired.push(id);
+        let Some(process) = self.processes.get_mut(&thread.pid) else { return false };
+        process.threads -= 1;
+        if process.leader_key == Some(key) {
+            self.headless.insert(key, thread.pid);
+        }
+        process.threads == 0
+    }
+
+    pub(super) fn remove_process(&mut self, pid: Pid) {
+        if let Some(key) = self.processes.remove(&pid).and_then(|process| process.leader_key) {
+            self.headless.remove(&key);
+        }
+    }
+
+    /// Lets the handles of retired threads be reused. No undelivered event may name them.
+    pub(super) fn recycle(&mut self, mut each: impl FnMut(ThreadId)) {
+        for id in self.retired.drain(..) {
+            self.entries.remove(id.index());
+            each(id);
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! The engine of prof. It makes no system calls and reads no clock.
+//!
+//! A source hands over [rounds](source::Round) of records. The [`Engine`] puts them in time
+//! order and shows them, as [events](Event) about one thread each, to [devices](Device): running
+//! instances of profilers. Devices answer with [reports](report::Report), which are plain data.
+//!
+//! ```
+//! use prof_core::report::Report;
+//! use prof_core::source::{Coverage, Membership, Record, Round, Sighting, TaskKey, What};
+//! use prof_core::*;
+//!
+//! #[derive(Default)]
+//! struct Wakeups(usize);
+//!
+//! impl Device for Wakeups {
+//!     fn init(&mut self, setup: &mut Setup) -> Outcome {
+//!         setup.want(sched::WAKEUP);
+//!         Ok(())
+//!     }
+//!     fn sample(&mut self, batch: Batch, _: &mut Context) -> Outcome {
+//!         self.0 += batch.events().len();
+//!         Ok(())
+//!     }
+//!     fn interval(&mut self, _: Window, context: &mut Context) -> Outcome {
+//!         context.report(Report::Remark(format!("wakeups: {}", self.0)));
+//!         Ok(())
+//!     }
+//! }
+//!
+//! let mut graph = Graph::default();
+//! graph.add("wakeups", Box::new(Wakeups::default()), &[]);
+//! let mut engine = Engine::new(graph, Plan::default(), Vec::new())?;
+//! engine.start(Nanos(0), Coverage::Complete);
+//!
+//! let thread = Thread { tid: Tid(7), pid: Pid(7), comm: Comm::new(b"worker") };
+//! let born = Sighting::new(TaskKey(7), thread, Some(Membership::Family));
+//! let mut round = Round::default();
+//! round.push(0, Record::new(Nanos(10), Cpu(0), What::Born(Box::new(born), TaskKey(1))));
+//! round.push(0, Record::new(Nanos(20), Cpu(0), What::Wakeup(TaskKey(7))));
+//! round.watermark = Nanos(100);
+//! engine.feed(&mut round);
+//! engine.finish();
+//!
+//! assert_eq!(engine.output()[0], Report::Remark("wakeups: 1".into()));
+//! # Ok::<(), Error>(())
+//! ```
+
+#![forbid(unsafe_code)]
+
+mod cpus;
+mod device;
+mod distribution;
+mod engine;
+mod event;
+mod names;
+mod order;
+mod registry;
+pub mod report;
+pub mod sched;
+mod schema;
+pub mod source;
+mod state;
+mod thread;
+mod time;
+
+pub use cpus::{Cpu, CpuSet};
+pub use device::{Context, Device, Error, Filter, Outcome, Setup};
+pub use distribution::{Distribution, Quantiles};
+pub use engine::{Counters, Engine, Graph, NodeId, Plan};
+pub use event::{Batch, Event, Gap, GapCause, Kind, Payload};
+pub use names::{Comm, NameFilter};
+pub use order::Sorter;
+pub use registry::{Profiler, profilers};
+pub use schema::{Field, FieldType, FieldValue, Schema};
+pub use state::{State, StateSet};
+pub use thread::{PerThread, Pid, Thread, ThreadId, Tid};
+pub use time::{Nanos, TypedTime, Window};
+
+#[doc(hidden)]
+pub use inventory;

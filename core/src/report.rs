@@ -1,0 +1,129 @@
+//! What devices and the engine have to say, as data. Only the command line renders it.
+
+use serde::Serialize;
+use serde_json::{Map, Value};
+
+use crate::{Error, Gap, Nanos, Thread, Window};
+
+/// Where reports go.
+pub trait Output {
+    /// Takes one report.
+    fn report(&mut self, report: Report);
+}
+
+impl Output for Vec<Report> {
+    fn report(&mut self, report: Report) {
+        self.push(report);
+    }
+}
+
+/// One item of a run's output.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Report {
+    /// In text, the line above a window's tables, with the process if it is a clone's.
+    Heading(Window, Option<Thread>),
+    /// A JSON object, and a line of text.
+    Row(Row),
+    /// A line that only the text has.
+    Remark(String),
+    /// Advice or a warning, kept apart from the report.
+    Note(String),
+    /// Events are missing.
+    Lost(Gap),
+    /// Every device has reported on this window.
+    WindowEnd(Window),
+}
+
+/// Named values, and how to show them.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Row {
+    layout: &'static Layout,
+    fields: Map<String, Value>,
+    time: Option<Nanos>,
+    in_text: bool,
+}
+
+impl Row {
+    /// The fields of a struct, to be shown as `layout` says.
+    pub fn new(layout: &'static Layout, fields: &impl Serialize) -> Result<Self, Error> {
+        match serde_json::to_value(fields) {
+            Ok(Value::Object(fields)) => Ok(Self { layout, fields, time: None, in_text: true }),
+            Ok(_) => Err(Error::new(format!("a `{}` row has no named fields", layout.json_type))),
+            Err(error) => Err(Error::new(error.to_string())),
+        }
+    }
+
+    /// Makes it a row about one instant. Its line of text starts with that time.
+    #[must_use]
+    pub fn at(self, time: Nanos) -> Self {
+        Self { time: Some(time), ..self }
+    }
+
+    /// Says whether the text has it. JSON always does.
+    #[must_use]
+    pub fn shown_in_text(self, in_text: bool) -> Self {
+        Self { in_text, ..self }
+    }
+
+    /// How to show it.
+    pub fn layout(&self) -> &'static Layout {
+        self.layout
+    }
+
+    /// Its values.
+    pub fn fields(&self) -> &Map<String, Value> {
+        &self.fields
+    }
+
+    /// The instant that it is about.
+    pub fn time(&self) -> Option<Nanos> {
+        self.time
+    }
+
+    /// Whether the text has it.
+    pub fn in_text(&self) -> bool {
+        self.in_text
+    }
+}
+
+/// How one sort of row is shown.
+#[derive(Debug, PartialEq)]
+pub struct Layout {
+    /// Its `type` in JSON.
+    pub json_type: &'static str,
+    /// Its form in text.
+    pub text: Text,
+}
+
+/// The form of a row in text.
+#[derive(Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Text {
+    /// Neighbouring rows make a table, with the labels as its header.
+    Table(&'static [Cell]),
+    /// Each row is a sentence, with each label before its value.
+    Line(&'static [Cell]),
+}
+
+/// A label, the field shown with it, and that field's style.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Cell(pub &'static str, pub &'static str, pub Style);
+
+/// How a value is written in text.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Style {
+    /// Words, aligned left and made safe for a terminal.
+    Name,
+    /// A number, aligned right.
+    Number,
+    /// Nanoseconds, shown as microseconds.
+    Micros,
+    /// A reading of the clock, in the form that the user chose.
+    Time,
+    /// A [`Waker`](crate::sched::Waker).
+    Waker,
+    /// These words if the value is true, else nothing.
+    Flag(&'static str),
+}

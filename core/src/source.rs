@@ -1,0 +1,195 @@
+//! What passes between a source of events and the engine.
+
+use crate::cpus::grown_to;
+use crate::sched::WakerKind;
+use crate::{Comm, Cpu, Gap, NameFilter, Nanos, Pid, State, StateSet, Thread};
+
+/// What the devices ask of a source. Giving more is harmless: the engine filters again.
+#[derive(Clone, Debug, Default)]
+pub struct Needs {
+    /// Every switch to a thread in scope.
+    pub switch_ins: bool,
+    /// Switches away from a thread in scope into these states. Exits are always needed.
+    pub switch_outs: StateSet,
+    /// Wakeups of threads in scope.
+    pub wakeups: bool,
+    /// Who wakes them.
+    pub wakers: bool,
+    /// If given, only threads with these names matter.
+    pub names: Option<NameFilter>,
+}
+
+/// Which switches a source delivers. It tells the engine when a break in the chain is a loss.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Coverage {
+    /// All that involve a thread in scope.
+    Complete,
+    /// Only some.
+    Partial,
+}
+
+/// The number by which a source's records name a thread: for a kernel, its global tid.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct TaskKey(pub u32);
+
+impl TaskKey {
+    /// The idle task of every CPU.
+    pub const IDLE: Self = Self(0);
+}
+
+/// Whether a thread is in the run's scope, and which of its offspring will be.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Membership {
+    /// Not in scope.
+    #[default]
+    Outside,
+    /// This thread alone.
+    Thread,
+    /// It and the threads that it starts.
+    Process,
+    /// It and the threads and processes that it starts.
+    Family,
+}
+
+/// A thread that a source tells the engine of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Sighting {
+    /// How records name it.
+    pub key: TaskKey,
+    /// How users do.
+    pub thread: Thread,
+    /// `None` leaves a known thread as it is, and lets a new one inherit.
+    pub membership: Option<Membership>,
+}
+
+impl Sighting {
+    /// A sighting from its parts.
+    pub fn new(key: TaskKey, thread: Thread, membership: Option<Membership>) -> Self {
+        Self { key, thread, membership }
+    }
+}
+
+/// One thread's line in a census.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct CensusEntry {
+    /// Who.
+    pub sighting: Sighting,
+    /// Its process's parent.
+    pub parent: Pid,
+    /// Its state at some moment during the census.
+    pub state: State,
+    /// A count that grows whenever it runs, if the kernel keeps one.
+    pub switches: Option<u64>,
+}
+
+/// What a record says. The rare, large cases are boxed to keep the common ones small.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum What {
+    /// A CPU went from one thread to another.
+    Switch {
+        /// The thread that left.
+        prev: TaskKey,
+        /// The state that it went into.
+        state: State,
+        /// The thread that came.
+        next: TaskKey,
+    },
+    /// The thread became runnable.
+    Wakeup(TaskKey),
+    /// Something began to wake a thread.
+    Waking {
+        /// The thread being woken.
+        target: TaskKey,
+        /// The context that did it.
+        kind: WakerKind,
+        /// The thread that was on the CPU, which is the waker only if `kind` is a task.
+        current: TaskKey,
+    },
+    /// A new thread or process, and the thread that made it.
+    Born(Box<Sighting>, TaskKey),
+    /// A thread has a new name.
+    Renamed {
+        /// The thread.
+        key: TaskKey,
+        /// The name.
+        comm: Box<Comm>,
+        /// Whether another thread gave it, so that this one may be blocked.
+        by_other: bool,
+    },
+    /// A thread ran `exec`, and so took its leader's key.
+    Exec {
+        /// Its key until then.
+        old: TaskKey,
+        /// Its key from now on.
+        new: TaskKey,
+    },
+    /// The source learned the real key of a thread that it had listed under a stand-in.
+    Rekeyed {
+        /// The stand-in.
+        old: TaskKey,
+        /// The real key.
+        new: TaskKey,
+    },
+    /// A thread was moved to a cgroup.
+    Moved {
+        /// The thread.
+        key: TaskKey,
+        /// Whether, if it is a leader, its whole process went along.
+        whole_process: bool,
+        /// Whether the cgroup is in scope.
+        inside: bool,
+    },
+    /// A census found a thread. It is stamped with the census's start, parents first.
+    Listed(Box<CensusEntry>),
+    /// The census that started at this time is over: older threads that it missed are gone.
+    CensusEnd(Nanos),
+    /// Records are missing. It is stamped with the gap's start.
+    Gap(Box<Gap>),
+}
+
+/// One thing that a source saw.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Record {
+    /// When, on the monotonic clock.
+    pub time: Nanos,
+    /// On which CPU.
+    pub cpu: Cpu,
+    /// What.
+    pub what: What,
+}
+
+impl Record {
+    /// A record from its parts.
+    #[inline]
+    pub fn new(time: Nanos, cpu: Cpu, what: What) -> Self {
+        Self { time, cpu, what }
+    }
+
+    /// The record that announces `gap`.
+    pub fn gap(gap: Gap) -> Self {
+        Self::new(gap.start, gap.cpu.unwrap_or_default(), What::Gap(Box::new(gap)))
+    }
+}
+
+/// What one pass over a source's buffers found.
+#[derive(Debug, Default)]
+pub struct Round {
+    pub(crate) buffers: Vec<Vec<Record>>,
+    /// The source expects no more records stamped at or before this.
+    pub watermark: Nanos,
+}
+
+impl Round {
+    /// The records of one buffer. Of two records with one time, the lower buffer's goes first.
+    #[inline]
+    pub fn buffer(&mut self, index: usize) -> &mut Vec<Record> {
+        grown_to(&mut self.buffers, index)
+    }
+
+    /// Adds a record to a buffer.
+    #[inline]
+    pub fn push(&mut self, buffer: usize, record: Record) {
+        self.buffer(buffer).push(record);
+    }
+}

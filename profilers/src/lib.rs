@@ -1,0 +1,6 @@
+//! The profilers built into prof. Each registers itself, so linking this crate is enough to get
+//! its subcommand. None of them knows where its events come from.
+
+#![forbid(unsafe_code)]
+
+pub mod task_state;

@@ -1,0 +1,180 @@
+//! The rows of `task-state`'s report.
+
+use std::cmp::Reverse;
+
+use prof_core::report::{Cell, Layout, Report, Row, Style, Text};
+use prof_core::sched::{Waker, WakerKind};
+use prof_core::{
+    Comm, Context, Distribution, Nanos, Outcome, Pid, Quantiles, State, Thread, Window,
+};
+use serde::Serialize;
+
+use super::Stay;
+use super::track::Open;
+
+/// Text lists this many open stays, unless rows per thread were asked for.
+const OPEN_STAYS_LISTED: usize = 20;
+
+const THREAD: Cell = Cell("thread", "tid", Style::Number);
+const COMM: Cell = Cell("comm", "comm", Style::Name);
+const STATE: Cell = Cell("St", "state", Style::Name);
+const COLUMNS: &[Cell] = &[
+    THREAD,
+    COMM,
+    STATE,
+    Cell("calls", "calls", Style::Number),
+    Cell("total(us)", "total_ns", Style::Micros),
+    Cell("min(us)", "min_ns", Style::Micros),
+    Cell("p50(us)", "p50_ns", Style::Micros),
+    Cell("p95(us)", "p95_ns", Style::Micros),
+    Cell("p99(us)", "p99_ns", Style::Micros),
+    Cell("max(us)", "max_ns", Style::Micros),
+];
+static BY_THREAD: Layout = Layout { json_type: "state", text: Text::Table(COLUMNS) };
+static TOTALS: Layout = Layout { json_type: "state", text: Text::Table(COLUMNS.split_at(2).1) };
+
+static OPEN: Layout = Layout {
+    json_type: "open",
+    text: Text::Table(&[
+        THREAD,
+        COMM,
+        STATE,
+        Cell("open(us)", "duration_ns", Style::Micros),
+        Cell("", "at_least", Style::Flag("or longer")),
+    ]),
+};
+
+const OUTLIER: &[Cell] = &[
+    Cell("", "comm", Style::Name),
+    Cell("[", "tid", Style::Number),
+    Cell("] ", "state", Style::Name),
+    Cell(" for ", "duration_ns", Style::Micros),
+    Cell(" us since ", "start_ns", Style::Time),
+    Cell(", woken by ", "waker", Style::Waker),
+];
+static WOKEN: Layout = Layout { json_type: "outlier", text: Text::Line(OUTLIER) };
+/// A run delay with no wakeup before it: the thread was preempted, or yielded.
+static PREEMPTED: Layout = Layout { json_type: "outlier", text: Text::Line(OUTLIER.split_at(5).0) };
+
+/// The lengths of stays, by state.
+#[derive(Debug, Default)]
+pub(super) struct Statistics([Distribution; State::ALL.len()]);
+
+/// A finished [`Statistics`], which is far smaller.
+pub(super) type Figures = Vec<(State, Quantiles)>;
+
+impl Statistics {
+    #[inline]
+    pub(super) fn add(&mut self, state: State, duration: Nanos) {
+        self.0[state as usize].add(duration);
+    }
+
+    pub(super) fn figures(self) -> Figures {
+        let by_state = State::ALL.iter().zip(self.0);
+        by_state.filter_map(|(state, lengths)| Some((*state, lengths.quantiles()?))).collect()
+    }
+}
+
+#[derive(Clone, Copy, Serialize)]
+#[serde(untagged)]
+enum Owner {
+    Thread(Thread),
+    Process { pid: Pid, comm: Comm },
+}
+
+#[derive(Serialize)]
+struct StateRow {
+    #[serde(flatten)]
+    owner: Option<Owner>,
+    state: State,
+    #[serde(flatten)]
+    quantiles: Quantiles,
+    #[serde(flatten)]
+    window: Window,
+}
+
+#[derive(Serialize)]
+struct OpenRow {
+    #[serde(flatten)]
+    thread: Thread,
+    state: State,
+    duration_ns: Nanos,
+    at_least: bool,
+    #[serde(flatten)]
+    window: Window,
+}
+
+#[derive(Serialize)]
+struct OutlierRow {
+    #[serde(flatten)]
+    thread: Thread,
+    state: State,
+    start_ns: Nanos,
+    end_ns: Nanos,
+    duration_ns: Nanos,
+    waker: Waker,
+}
+
+/// Reports one thread's figures or, without a thread, the device's.
+pub(super) fn report_figures(
+    context: &mut Context,
+    window: Window,
+    thread: Option<Thread>,
+    figures: Figures,
+) -> Outcome {
+    let process = context.process().map(|Thread { pid, comm, .. }| Owner::Process { pid, comm });
+    let owner = thread.map(Owner::Thread).or(process);
+    let layout = if thread.is_some() { &BY_THREAD } else { &TOTALS };
+    for (state, quantiles) in figures {
+        context
+            .report(Report::Row(Row::new(layout, &StateRow { owner, state, quantiles, window })?));
+    }
+    Ok(())
+}
+
+/// Which open stays the text lists.
+#[derive(Clone, Copy)]
+pub(super) struct OpenListing {
+    /// A whole system has hundreds of sleepers that are just idle.
+    pub(super) stuck_only: bool,
+    pub(super) unlimited: bool,
+}
+
+pub(super) fn report_open(
+    context: &mut Context,
+    window: Window,
+    mut stays: Vec<(Thread, Open)>,
+    listing: OpenListing,
+) -> Outcome {
+    use State::{RunDelay, Stopped, Traced, Uninterruptible};
+    let is_stuck = |open: &Open| {
+        matches!(open.state, Uninterruptible | Stopped | Traced | RunDelay)
+            && open.start <= window.start
+    };
+    stays.sort_by_key(|(thread, open)| (Reverse(is_stuck(open)), open.start, thread.tid));
+    let worth_listing =
+        stays.iter().filter(|(_, open)| !listing.stuck_only || is_stuck(open)).count();
+    let listed =
+        if listing.unlimited { worth_listing } else { worth_listing.min(OPEN_STAYS_LISTED) };
+    for (index, (thread, Open { state, start, at_least, .. })) in stays.into_iter().enumerate() {
+        let row = OpenRow { thread, state, duration_ns: window.end - start, at_least, window };
+        context.report(Report::Row(Row::new(&OPEN, &row)?.shown_in_text(index < listed)));
+    }
+    if listed < worth_listing {
+        let more = worth_listing - listed;
+        context
+            .report(Report::Remark(format!("and {more} more open stays; --perins lists them all")));
+    }
+    Ok(())
+}
+
+pub(super) fn report_outlier(context: &mut Context, thread: Thread, stay: &Stay) -> Outcome {
+    let Stay { state, start: start_ns, duration: duration_ns, waker, .. } = *stay;
+    let end_ns = start_ns + duration_ns;
+    let preempted = state == State::RunDelay && waker.kind == WakerKind::Unknown;
+    let row = OutlierRow { thread, state, start_ns, end_ns, duration_ns, waker };
+    context.report(Report::Row(
+        Row::new(if preempted { &PREEMPTED } else { &WOKEN }, &row)?.at(end_ns),
+    ));
+    Ok(())
+}

@@ -1,0 +1,64 @@
+//! The events that `task-state` emits for other profilers.
+
+use std::mem::offset_of;
+
+use bytemuck::{CheckedBitPattern, NoUninit};
+use prof_core::sched::Waker;
+use prof_core::{FieldType, Nanos, Schema, State};
+
+/// A stay whose two ends were seen. The event is stamped at its end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, NoUninit, CheckedBitPattern)]
+#[repr(C)]
+pub struct Stay {
+    /// When it began.
+    pub start: Nanos,
+    /// How long it took.
+    pub duration: Nanos,
+    /// Who ended the wait, or for a run delay the wait before it. Known with `--than` only.
+    pub waker: Waker,
+    /// The thread's state.
+    pub state: State,
+    /// Its state afterwards.
+    pub next_state: State,
+    pub(super) padding: [u8; 2],
+}
+
+impl Stay {
+    /// The event's name.
+    pub const NAME: &str = "task-state:stay";
+
+    pub(super) fn schema() -> Schema {
+        let state = FieldType::Symbol(State::LETTERS);
+        let own = [
+            ("state", offset_of!(Self, state), state),
+            ("start", offset_of!(Self, start), FieldType::U64),
+            ("duration", offset_of!(Self, duration), FieldType::U64),
+            ("next_state", offset_of!(Self, next_state), state),
+        ];
+        Schema::new(Self::NAME, &[own, Waker::fields(offset_of!(Self, waker))].concat())
+    }
+}
+
+/// Time of a thread that no whole stay covers: an end was not seen, or a gap touched it.
+/// The event is stamped at its end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, NoUninit, CheckedBitPattern)]
+#[repr(C)]
+pub struct UnknownTime {
+    /// When it began.
+    pub start: Nanos,
+    /// How long it took.
+    pub duration: Nanos,
+}
+
+impl UnknownTime {
+    /// The event's name.
+    pub const NAME: &str = "task-state:unknown";
+
+    pub(super) fn schema() -> Schema {
+        let fields = [
+            ("start", offset_of!(Self, start), FieldType::U64),
+            ("duration", offset_of!(Self, duration), FieldType::U64),
+        ];
+        Schema::new(Self::NAME, &fields)
+    }
+}

@@ -1,0 +1,274 @@
+//! The state machine of one thread.
+//!
+//! Every event ends what the thread was doing and starts something else. What ended is a whole
+//! stay only if its start was seen, no gap touches it, and the event is one that can end it.
+//! Anything else is unknown time, never a guess.
+//!
+//! A gap on one CPU leaves the threads that are running on the others alone, since their next
+//! event is on their own CPU. Any other thread could have been woken and run there unseen.
+
+use prof_core::sched::Found;
+use prof_core::{Cpu, Gap, GapCause, Nanos, State};
+
+/// Up to when gaps reach.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Blindness {
+    latest: Nanos,
+    for_waiting: Nanos,
+    on_every_cpu: Nanos,
+    by_cpu: Vec<Nanos>,
+}
+
+impl Blindness {
+    pub(super) fn add(&mut self, gap: &Gap) {
+        let until = gap.end + Nanos(1);
+        self.latest = self.latest.max(until);
+        if gap.cause != GapCause::Unreported {
+            self.for_waiting = self.for_waiting.max(until);
+        }
+        let reach = match gap.cpu {
+            Some(cpu) => {
+                self.by_cpu.resize(self.by_cpu.len().max(cpu.index() + 1), Nanos(0));
+                &mut self.by_cpu[cpu.index()]
+            }
+            None => &mut self.on_every_cpu,
+        };
+        *reach = until.max(*reach);
+    }
+
+    #[inline]
+    fn touches(&self, track: &Track) -> bool {
+        track.confirmed < self.latest && track.confirmed < self.reach_for(track)
+    }
+
+    #[cold]
+    fn reach_for(&self, track: &Track) -> Nanos {
+        if track.state != Some(State::Running) {
+            return self.for_waiting;
+        }
+        self.on_every_cpu.max(self.by_cpu.get(track.cpu.index()).copied().unwrap_or_default())
+    }
+}
+
+/// What a thread is doing, as far as is known.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Track {
+    since: Nanos,
+    /// The latest time at which `state` was known to hold.
+    confirmed: Nanos,
+    state: Option<State>,
+    /// False if the state comes from a census.
+    start_seen: bool,
+    /// Where it runs, or last ran.
+    cpu: Cpu,
+}
+
+/// The stretch that an event ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Ended {
+    /// `None` for unknown time.
+    pub(super) state: Option<State>,
+    /// The state of a stay that no gap touched, but whose end never came.
+    pub(super) unfinished: Option<State>,
+    pub(super) start: Nanos,
+    /// The CPU that it ran on, waited for, or left to block.
+    pub(super) cpu: Cpu,
+}
+
+impl Ended {
+    #[inline]
+    fn valid_if(self, possible: bool) -> Self {
+        if possible { self } else { Self { state: None, unfinished: self.state, ..self } }
+    }
+}
+
+/// A stay that is still going on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Open {
+    pub(super) state: State,
+    pub(super) start: Nanos,
+    pub(super) at_least: bool,
+    pub(super) cpu: Cpu,
+}
+
+impl Track {
+    pub(super) fn new(now: Nanos, cpu: Cpu) -> Self {
+        Self { since: now, confirmed: now, state: None, start_seen: false, cpu }
+    }
+
+    #[inline]
+    pub(super) fn switch_in(&mut self, now: Nanos, cpu: Cpu, blind: &Blindness) -> Ended {
+        let whole = self.whole(blind);
+        if whole == Some(State::RunDelay) {
+            self.cpu = cpu;
+        }
+        self.begin(whole, State::Running, now, cpu).valid_if(whole != Some(State::Running))
+    }
+
+    #[inline]
+    pub(super) fn switch_out(
+        &mut self,
+        now: Nanos,
+        cpu: Cpu,
+        next: State,
+        blind: &Blindness,
+    ) -> Ended {
+        let was_running_here = self.state == Some(State::Running) && self.cpu == cpu;
+        self.begin(self.whole(blind), next, now, cpu).valid_if(was_running_here)
+    }
+
+    #[inline]
+    pub(super) fn wakeup(&mut self, now: Nanos, blind: &Blindness) -> Option<Ended> {
+        // A census may have looked after this wakeup, so its word that the thread was already
+        // runnable does not count.
+        let state = self.whole(blind);
+        (!state.is_some_and(State::is_runnable))
+            .then(|| self.begin(state, State::RunDelay, now, self.cpu))
+    }
+
+    /// Events are exact and a census is not, so it only fills in what events have not told.
+    pub(super) fn found(
+        &mut self,
+        now: Nanos,
+        cpu: Cpu,
+        found: Found,
+        blind: &Blindness,
+    ) -> Option<Ended> {
+        if self.open(blind).is_some() {
+            return None;
+        }
+        if found.unmoved && !self.start_seen && self.state == Some(found.state) {
+            self.confirmed = now;
+            return None;
+        }
+        let ended = self.begin(None, found.state, now, cpu);
+        self.start_seen = false;
+        Some(ended)
+    }
+
+    /// What is left when the thread goes out of sight.
+    pub(super) fn rest(&self) -> Ended {
+        Ended { state: None, unfinished: None, start: self.since, cpu: self.cpu }
+    }
+
+    pub(super) fn has_exited(&self) -> bool {
+        self.state == Some(State::Dead)
+    }
+
+    pub(super) fn open(&self, blind: &Blindness) -> Option<Open> {
+        let state = self.state.filter(|_| !blind.touches(self))?;
+        Some(Open { state, start: self.since, at_least: !self.start_seen, cpu: self.cpu })
+    }
+
+    #[inline]
+    fn whole(&self, blind: &Blindness) -> Option<State> {
+        self.state.filter(|_| self.start_seen && !blind.touches(self))
+    }
+
+    #[inline]
+    fn begin(&mut self, ended: Option<State>, state: State, now: Nanos, cpu: Cpu) -> Ended {
+        let ended = Ended { state: ended, unfinished: None, start: self.since, cpu: self.cpu };
+        *self = Self { since: now, confirmed: now, state: Some(state), start_seen: true, cpu };
+        ended
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use State::*;
+
+    const HERE: Cpu = Cpu(0);
+    const THERE: Cpu = Cpu(1);
+
+    fn after_gap(cpu: Option<Cpu>, start: u64, end: u64) -> Blindness {
+        let mut blind = Blindness::default();
+        let cause = GapCause::Overflow;
+        blind.add(&Gap { cpu, events: 1, start: Nanos(start), end: Nanos(end), cause });
+        blind
+    }
+
+    fn running_since(time: u64) -> Track {
+        let mut track = Track::new(Nanos(0), HERE);
+        track.switch_in(Nanos(time), HERE, &Blindness::default());
+        track
+    }
+
+    fn asleep_since(time: u64) -> Track {
+        let mut track = running_since(0);
+        track.switch_out(Nanos(time), HERE, Sleeping, &Blindness::default());
+        track
+    }
+
+    fn stay(state: State, start: u64, cpu: Cpu) -> Ended {
+        Ended { state: Some(state), unfinished: None, start: Nanos(start), cpu }
+    }
+
+    #[test]
+    fn a_cycle_gives_three_stays_each_on_its_cpu() {
+        let (mut track, clear) = (running_since(10), Blindness::default());
+        assert_eq!(track.switch_out(Nanos(20), HERE, Sleeping, &clear), stay(Running, 10, HERE));
+        assert_eq!(track.wakeup(Nanos(50), &clear), Some(stay(Sleeping, 20, HERE)));
+        assert_eq!(track.switch_in(Nanos(55), THERE, &clear), stay(RunDelay, 50, THERE));
+    }
+
+    #[test]
+    fn a_wakeup_changes_nothing_for_a_runnable_thread() {
+        let (mut track, clear) = (running_since(10), Blindness::default());
+        assert_eq!(track.wakeup(Nanos(15), &clear), None);
+        assert_eq!(track.switch_out(Nanos(20), HERE, RunDelay, &clear), stay(Running, 10, HERE));
+        assert_eq!(track.wakeup(Nanos(25), &clear), None);
+        assert_eq!(track.switch_in(Nanos(30), HERE, &clear), stay(RunDelay, 20, HERE));
+    }
+
+    #[test]
+    fn a_sleep_with_no_wakeup_ends_at_switch_in() {
+        let ended = asleep_since(20).switch_in(Nanos(30), THERE, &Blindness::default());
+        assert_eq!(ended, stay(Sleeping, 20, HERE));
+    }
+
+    #[test]
+    fn an_impossible_step_is_unknown_time() {
+        let clear = Blindness::default();
+        assert_eq!(running_since(10).switch_in(Nanos(20), HERE, &clear).state, None);
+        assert_eq!(running_since(10).switch_out(Nanos(20), THERE, Sleeping, &clear).state, None);
+        assert_eq!(asleep_since(10).switch_out(Nanos(20), HERE, Sleeping, &clear).state, None);
+    }
+
+    #[test]
+    fn a_gap_spares_only_threads_running_elsewhere() {
+        let out = |blind| running_since(10).switch_out(Nanos(50), HERE, Sleeping, &blind).state;
+        assert_eq!(out(after_gap(Some(THERE), 20, 30)), Some(Running));
+        assert_eq!(out(after_gap(Some(HERE), 20, 30)), None);
+        assert_eq!(out(after_gap(None, 20, 30)), None);
+
+        let blind = after_gap(Some(THERE), 20, 30);
+        let woken = |since| asleep_since(since).wakeup(Nanos(50), &blind).unwrap().state;
+        assert_eq!(
+            [woken(10), woken(25), woken(30), woken(31)],
+            [None, None, None, Some(Sleeping)]
+        );
+    }
+
+    #[test]
+    fn a_census_opens_a_stay_that_never_counts() {
+        let (mut track, clear) = (Track::new(Nanos(5), HERE), Blindness::default());
+        track.found(Nanos(5), HERE, Found { state: Stopped, unmoved: false }, &clear);
+        let open = Open { state: Stopped, start: Nanos(5), at_least: true, cpu: HERE };
+        assert_eq!(track.open(&clear), Some(open));
+        assert_eq!(track.wakeup(Nanos(9), &clear).unwrap().state, None);
+    }
+
+    #[test]
+    fn a_hung_thread_keeps_its_age_through_a_gap_if_it_never_ran() {
+        for (unmoved, start) in [(true, 5), (false, 40)] {
+            let mut track = Track::new(Nanos(5), HERE);
+            let found = Found { state: Uninterruptible, unmoved };
+            track.found(Nanos(5), HERE, found, &Blindness::default());
+            let blind = after_gap(Some(THERE), 20, 30);
+            assert_eq!(track.open(&blind), None);
+            track.found(Nanos(40), HERE, found, &blind);
+            assert_eq!(track.open(&blind).unwrap().start, Nanos(start));
+        }
+    }
+}

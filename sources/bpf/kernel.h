@@ -1,0 +1,131 @@
+/* The few kernel types, constants and helpers that our programs use. The loader finds each
+ * field's real offset in the running kernel's BTF. */
+#pragma once
+
+typedef unsigned char u8;
+typedef unsigned short u16;
+typedef unsigned int u32;
+typedef unsigned long long u64;
+typedef _Bool bool;
+
+#define SEC(name) __attribute__((section(name), used))
+#define INLINE static inline __attribute__((always_inline))
+#define MAP_NUMBER(name, number) int(*name)[number]
+#define MAP_TYPE(name, type) type *name
+#define COMPILER_BARRIER() asm volatile("" ::: "memory")
+#define FIELD_EXISTS(field) __builtin_preserve_field_info(field, 2)
+
+enum { MAP_ARRAY = 2, MAP_RINGBUF = 27, MAP_MMAPABLE = 1 << 10 };
+enum { RINGBUF_NO_WAKEUP = 1, RINGBUF_FORCE_WAKEUP = 2, RINGBUF_AVAILABLE = 0, RINGBUF_SIZE = 1 };
+
+enum {
+    TASK_INTERRUPTIBLE = 0x1,
+    TASK_UNINTERRUPTIBLE = 0x2,
+    TASK_STOPPED = 0x4,
+    TASK_TRACED = 0x8,
+    TASK_PARKED = 0x40,
+    TASK_DEAD = 0x80,
+    TASK_NOLOAD = 0x400,
+};
+#define CLONE_INTO_CGROUP 0x200000000ULL
+#define DEEPEST_PID_NAMESPACE 32
+
+#define IN_SOFTIRQ 0x100 /* in the preemption count */
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+struct ns_common {
+    u32 inum;
+};
+struct pid_namespace {
+    struct ns_common ns;
+};
+struct upid {
+    int nr;
+    struct pid_namespace *ns;
+};
+struct pid {
+    u32 level;
+    struct upid numbers[1];
+};
+
+struct kernfs_node {
+    u64 id;
+};
+struct cgroup_root {
+    int hierarchy_id;
+};
+struct cgroup_subsys_state {
+    struct cgroup *cgroup;
+    struct cgroup_subsys_state *parent;
+};
+struct cgroup {
+    struct cgroup_subsys_state self;
+    struct kernfs_node *kn;
+    struct cgroup_root *root;
+};
+struct css_set {
+    struct cgroup *dfl_cgrp;
+};
+
+struct rq {
+    int cpu;
+};
+struct cfs_rq {
+    struct rq *rq;
+};
+struct sched_entity {
+    struct cfs_rq *cfs_rq;
+};
+struct thread_info {
+    u32 cpu;
+    union {
+        u64 preempt_count; /* arm64 keeps it here, x86 per CPU */
+    };
+};
+
+struct task_struct {
+    struct thread_info thread_info;
+    u32 __state;
+    int exit_state;
+    u8 on_cpu; /* an int in older kernels, so only its address is taken */
+    int pid;
+    int tgid;
+    char comm[16];
+    u64 start_time;
+    unsigned long nvcsw;
+    unsigned long nivcsw;
+    struct sched_entity se;
+    struct task_struct *group_leader;
+    struct task_struct *real_parent;
+    struct pid *thread_pid;
+    struct css_set *cgroups;
+};
+
+struct bpf_iter_meta {
+    struct seq_file *seq;
+};
+struct bpf_iter__task {
+    struct bpf_iter_meta *meta;
+    struct task_struct *task;
+};
+
+#pragma clang attribute pop
+
+static void *(*const bpf_map_lookup_elem)(void *map, const void *key) = (void *)1;
+static u64 (*const bpf_ktime_get_ns)(void) = (void *)5;
+static u32 (*const bpf_get_smp_processor_id)(void) = (void *)8;
+static long (*const bpf_probe_read_kernel)(void *to, u32 size, const void *from) = (void *)113;
+static long (*const bpf_probe_read_kernel_str)(void *to, u32 size, const void *from) = (void *)115;
+static long (*const bpf_seq_write)(struct seq_file *file, const void *data, u32 size) = (void *)127;
+static long (*const bpf_ringbuf_output)(void *ring, void *data, u64 size, u64 flags) = (void *)130;
+static u64 (*const bpf_ringbuf_query)(void *ring, u64 what) = (void *)134;
+static struct task_struct *(*const bpf_get_current_task_btf)(void) = (void *)158;
+
+/* Reads through a pointer whose type the verifier does not know. Gives zero on a fault. */
+#define READ(field)                                                                                \
+    ({                                                                                             \
+        typeof(field) value_;                                                                      \
+        bpf_probe_read_kernel(&value_, sizeof value_, &(field));                                   \
+        value_;                                                                                    \
+    })

@@ -1,0 +1,78 @@
+/* What the programs share with user space. src/bpf/layout.rs mirrors this file. */
+#pragma once
+#include "kernel.h"
+
+#define MOST_CGROUPS 64
+#define TID_BITS 22 /* the kernel's limit on pid_max */
+
+enum state { RUNNING, RUN_DELAY, SLEEPING, UNINTERRUPTIBLE, STOPPED, TRACED, IDLE, PARKED, DEAD };
+enum waker { BY_UNKNOWN, BY_TASK, BY_TIMER, BY_IRQ, BY_SOFTIRQ };
+
+/* Fixed at load time, so the verifier drops the branches that a run does not need. */
+struct settings {
+    u64 cgroups[MOST_CGROUPS];
+    u64 preempt_count_from_runqueue; /* a distance between per-CPU variables, or 0 if unknown */
+    u32 interrupt_bits;              /* those of the preemption count that mean a hard interrupt */
+    u32 cgroup_count;
+    u32 cgroup_hierarchy;
+    u32 slots;       /* in each CPU's ring; a power of two */
+    u32 wake_level;  /* slots in use at which the reader is woken */
+    u32 switch_outs; /* a bit for each wanted state */
+    u32 pid_namespace; /* its inode, or 0 for the first one */
+    u32 launcher;      /* the process whose children are in scope, or 0 */
+    u8 switch_ins;
+    u8 by_process;
+    u8 by_thread;
+    u8 follow_children;
+    u8 wakers;
+    u8 weak_memory_order;
+    u8 padding[2];
+};
+
+/* One CPU's ring. The reader's half has a cache line of its own. */
+struct ring {
+    u64 head;
+    u64 writing_slot;
+    u64 writing_notices;
+    u64 lost;
+    u64 first_lost_at;
+    u64 last_lost_at;
+    u64 woken_for_tail; /* plus one */
+    u32 in_hrtimer;
+    u32 in_wheel_timer;
+
+    u64 tail;
+    u64 lost_seen;
+    u64 padding[6];
+};
+
+enum slot_kind { SWITCH, WAKEUP, WAKING };
+
+struct slot {
+    u64 time;
+    u32 subject; /* kind << 28 | state or waker << 24 | tid */
+    u32 other;   /* the next thread, or the one on the CPU */
+};
+
+enum notice_kind { BORN, RENAMED, EXEC, MOVED, LISTED };
+enum verdict { UNDECIDED, INSIDE, OUTSIDE };
+
+/* A rare record about one thread. */
+struct notice {
+    u64 time; /* for LISTED, when the thread started */
+    u64 switches;
+    u32 key;
+    u32 other; /* the parent, the renaming thread, the key before exec; for LISTED, the parent pid */
+    u32 leader_key;
+    u32 tid;
+    u32 pid;
+    u16 cpu;
+    u8 kind;
+    u8 state;
+    u8 verdict;
+    u8 whole_process;
+    u8 padding[6];
+    char comm[16];
+};
+
+const volatile struct settings settings = {};

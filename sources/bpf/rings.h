@@ -1,0 +1,98 @@
+/* The two ways out of the kernel.
+ *
+ * Switches and wakeups go as 16-byte slots into a ring for each CPU. Their tracepoints run with
+ * interrupts off, so a ring has one writer at a time and needs no lock or atomic operation.
+ * Everything rarer goes as a notice through one kernel ring buffer, which a storm of switches
+ * therefore cannot fill, and which also wakes the reader.
+ *
+ * A writer raises a flag before it reads the clock. Once the reader has seen the flags down, every
+ * record stamped earlier is in place, even if a hypervisor paused the writer half way. */
+#pragma once
+#include "layout.h"
+
+struct {
+    MAP_NUMBER(type, MAP_ARRAY);
+    MAP_NUMBER(map_flags, MAP_MMAPABLE);
+    MAP_NUMBER(max_entries, 1);
+    MAP_TYPE(key, u32);
+    MAP_TYPE(value, struct ring);
+} rings SEC(".maps");
+
+struct {
+    MAP_NUMBER(type, MAP_ARRAY);
+    MAP_NUMBER(map_flags, MAP_MMAPABLE);
+    MAP_NUMBER(max_entries, 1);
+    MAP_TYPE(key, u32);
+    MAP_TYPE(value, struct slot);
+} slots SEC(".maps");
+
+struct {
+    MAP_NUMBER(type, MAP_RINGBUF);
+    MAP_NUMBER(max_entries, 4096);
+} notices SEC(".maps");
+
+#define SHARED(field) (*(volatile u64 *)&(field))
+
+INLINE struct ring *ring_of(u32 cpu)
+{
+    return bpf_map_lookup_elem(&rings, &cpu);
+}
+
+/* A store that the reader sees after all earlier ones. */
+INLINE void publish(u64 *field, u64 value)
+{
+    COMPILER_BARRIER();
+    if (settings.weak_memory_order)
+        __sync_lock_test_and_set(field, value);
+    else
+        SHARED(*field) = value;
+    COMPILER_BARRIER();
+}
+
+INLINE void count_loss(struct ring *ring, u64 time)
+{
+    if (SHARED(ring->lost) == SHARED(ring->lost_seen))
+        SHARED(ring->first_lost_at) = time;
+    publish(&ring->last_lost_at, time);
+    __sync_fetch_and_add(&ring->lost, 1);
+}
+
+INLINE void write_slot(struct ring *ring, u32 cpu, enum slot_kind kind, u32 detail, u32 tid, u32 other)
+{
+    publish(&ring->writing_slot, 1);
+    u64 time = bpf_ktime_get_ns();
+    u64 head = ring->head, tail = SHARED(ring->tail);
+    u32 index = cpu * settings.slots + (head & (settings.slots - 1));
+    struct slot *slot = bpf_map_lookup_elem(&slots, &index);
+    if (slot && head - tail < settings.slots) {
+        slot->time = time;
+        slot->subject = kind << 28 | detail << 24 | tid;
+        slot->other = other;
+        publish(&ring->head, head + 1);
+    } else {
+        count_loss(ring, time);
+    }
+    publish(&ring->writing_slot, 0);
+
+    if (head - tail >= settings.wake_level && ring->woken_for_tail != tail + 1) {
+        ring->woken_for_tail = tail + 1;
+        u64 doorbell = 0;
+        bpf_ringbuf_output(&notices, &doorbell, sizeof doorbell, RINGBUF_FORCE_WAKEUP);
+    }
+}
+
+INLINE void send_notice(struct notice *notice)
+{
+    notice->cpu = bpf_get_smp_processor_id();
+    struct ring *ring = ring_of(notice->cpu);
+    if (!ring)
+        return;
+    __sync_fetch_and_add(&ring->writing_notices, 1);
+    notice->time = bpf_ktime_get_ns();
+    bool filling = bpf_ringbuf_query(&notices, RINGBUF_AVAILABLE) >
+                   bpf_ringbuf_query(&notices, RINGBUF_SIZE) / 4;
+    u64 wakeup = filling ? RINGBUF_FORCE_WAKEUP : RINGBUF_NO_WAKEUP;
+    if (bpf_ringbuf_output(&notices, notice, sizeof *notice, wakeup))
+        count_loss(ring, notice->time);
+    __sync_fetch_and_add(&ring->writing_notices, -1);
+}

@@ -1,0 +1,211 @@
+/* Records the scheduler's events. Rebuild with ./build after a change.
+ *
+ * A tracepoint program's argument is the array of the tracepoint's own arguments. */
+#include "rings.h"
+#include "scope.h"
+
+/* The kernel lets only GPL-compatible programs read its structures. */
+char LICENSE[] SEC("license") = "Dual MIT/GPL";
+
+#define TASK(argument) ((struct task_struct *)(argument))
+
+INLINE enum state blocked_state(struct task_struct *task, u32 state)
+{
+    if (!state)
+        return RUN_DELAY;
+    if (state & TASK_DEAD || task->exit_state)
+        return DEAD;
+    if (state & TASK_PARKED)
+        return PARKED;
+    if (state & TASK_TRACED)
+        return TRACED;
+    if (state & TASK_STOPPED)
+        return STOPPED;
+    if (state & TASK_INTERRUPTIBLE)
+        return SLEEPING;
+    /* Frozen tasks and real-time lock waits land here too, as they do in /proc. */
+    return state & TASK_NOLOAD ? IDLE : UNINTERRUPTIBLE;
+}
+
+SEC("tp_btf/sched_switch")
+int sched_switch(u64 *arguments)
+{
+    struct task_struct *prev = TASK(arguments[1]), *next = TASK(arguments[2]);
+    bool preempted = (u8)arguments[0];
+    enum state state = preempted ? RUN_DELAY : blocked_state(prev, arguments[3]);
+    /* Like births and names, deaths are recorded for all: any thread may be a waker. */
+    if (state != DEAD && !(settings.switch_outs >> state & 1 && in_scope(prev)) &&
+        !(settings.switch_ins && in_scope(next)))
+        return 0;
+    u32 cpu = bpf_get_smp_processor_id();
+    struct ring *ring = ring_of(cpu);
+    if (ring)
+        write_slot(ring, cpu, SWITCH, state, prev->pid, next->pid);
+    return 0;
+}
+
+/* A thread that wakes itself stays on its CPU, so there is nothing to record. It is also the one
+ * wakeup that is traced with interrupts on, when the ring must not be written. */
+INLINE bool is_worth_recording(struct task_struct *woken)
+{
+    return in_scope(woken) && woken->pid != bpf_get_current_task_btf()->pid;
+}
+
+INLINE int record_wakeup(struct task_struct *task)
+{
+    if (!is_worth_recording(task))
+        return 0;
+    u32 cpu = bpf_get_smp_processor_id();
+    struct ring *ring = ring_of(cpu);
+    if (ring)
+        write_slot(ring, cpu, WAKEUP, 0, task->pid, 0);
+    return 0;
+}
+
+SEC("tp_btf/sched_wakeup")
+int sched_wakeup(u64 *arguments)
+{
+    return record_wakeup(TASK(arguments[0]));
+}
+
+SEC("tp_btf/sched_wakeup_new")
+int sched_wakeup_new(u64 *arguments)
+{
+    return record_wakeup(TASK(arguments[0]));
+}
+
+INLINE enum waker waking_context(struct ring *ring, struct task_struct *current)
+{
+    u32 count = 0;
+    if (FIELD_EXISTS(current->thread_info.preempt_count)) {
+        count = current->thread_info.preempt_count;
+    } else if (settings.preempt_count_from_runqueue && FIELD_EXISTS(current->se.cfs_rq->rq)) {
+        /* The run queue is the one per-CPU variable that a task points to. */
+        char *runqueue = (char *)READ(current->se.cfs_rq->rq);
+        if (bpf_probe_read_kernel(&count, sizeof count, runqueue + settings.preempt_count_from_runqueue))
+            return BY_UNKNOWN;
+    } else {
+        return ring->in_hrtimer || ring->in_wheel_timer ? BY_TIMER : BY_UNKNOWN;
+    }
+    if (count & settings.interrupt_bits)
+        return ring->in_hrtimer ? BY_TIMER : BY_IRQ;
+    if (count & IN_SOFTIRQ)
+        return ring->in_hrtimer || ring->in_wheel_timer ? BY_TIMER : BY_SOFTIRQ;
+    /* The idle task wakes threads only while it does an interrupt's work. */
+    return current->pid ? BY_TASK : BY_IRQ;
+}
+
+SEC("tp_btf/sched_waking")
+int sched_waking(u64 *arguments)
+{
+    struct task_struct *task = TASK(arguments[0]), *current = bpf_get_current_task_btf();
+    if (!is_worth_recording(task))
+        return 0;
+    u32 cpu = bpf_get_smp_processor_id();
+    struct ring *ring = ring_of(cpu);
+    if (ring)
+        write_slot(ring, cpu, WAKING, waking_context(ring, current), task->pid, current->pid);
+    return 0;
+}
+
+#define TIMER_HOOK(name, flag, value)                                                              \
+    SEC("tp_btf/" #name) int name(u64 *arguments)                                                  \
+    {                                                                                              \
+        struct ring *ring = ring_of(bpf_get_smp_processor_id());                                   \
+        if (ring)                                                                                  \
+            ring->flag = value;                                                                    \
+        return 0;                                                                                  \
+    }
+TIMER_HOOK(hrtimer_expire_entry, in_hrtimer, 1)
+TIMER_HOOK(hrtimer_expire_exit, in_hrtimer, 0)
+TIMER_HOOK(timer_expire_entry, in_wheel_timer, 1)
+TIMER_HOOK(timer_expire_exit, in_wheel_timer, 0)
+
+INLINE void describe(struct notice *notice, struct task_struct *task)
+{
+    notice->key = task->pid;
+    notice->leader_key = task->tgid;
+    notice->tid = visible_id(task);
+    notice->pid = visible_id(task->group_leader);
+    bpf_probe_read_kernel_str(notice->comm, sizeof notice->comm, task->comm);
+}
+
+SEC("tp_btf/task_newtask")
+int task_newtask(u64 *arguments)
+{
+    struct task_struct *child = TASK(arguments[0]), *parent = bpf_get_current_task_btf();
+    struct notice notice = {.kind = BORN, .other = parent->pid};
+    describe(&notice, child);
+    if (settings.by_thread)
+        put_bit(THREAD_BIT(child->pid), 0);
+    if (settings.by_process && child->pid == child->tgid) {
+        if (settings.launcher && visible_id(parent->group_leader) == settings.launcher)
+            notice.verdict = INSIDE;
+        if (settings.cgroup_count && !settings.cgroup_hierarchy && arguments[1] & CLONE_INTO_CGROUP)
+            notice.verdict = judge_cgroup(child->cgroups->dfl_cgrp);
+        bool inherited = settings.follow_children && has_bit(parent->tgid);
+        put_bit(child->tgid, notice.verdict ? notice.verdict == INSIDE : inherited);
+    }
+    if (notice.tid)
+        send_notice(&notice);
+    return 0;
+}
+
+SEC("tp_btf/task_rename")
+int task_rename(u64 *arguments)
+{
+    struct notice notice = {
+        .kind = RENAMED, .key = TASK(arguments[0])->pid, .other = bpf_get_current_task_btf()->pid};
+    bpf_probe_read_kernel_str(notice.comm, sizeof notice.comm, (char *)arguments[1]);
+    send_notice(&notice);
+    return 0;
+}
+
+SEC("tp_btf/sched_process_exec")
+int sched_process_exec(u64 *arguments)
+{
+    struct notice notice = {.kind = EXEC, .key = TASK(arguments[0])->pid, .other = arguments[1]};
+    if (notice.key == notice.other)
+        return 0;
+    if (settings.by_thread && has_bit(THREAD_BIT(notice.other)))
+        put_bit(THREAD_BIT(notice.key), 1);
+    send_notice(&notice);
+    return 0;
+}
+
+SEC("tp_btf/cgroup_attach_task")
+int cgroup_attach_task(u64 *arguments)
+{
+    struct cgroup *cgroup = (struct cgroup *)arguments[0];
+    struct task_struct *task = TASK(arguments[2]);
+    if (cgroup->root->hierarchy_id != settings.cgroup_hierarchy)
+        return 0;
+    struct notice notice = {.kind = MOVED, .key = task->pid, .whole_process = (u8)arguments[3]};
+    notice.verdict = judge_cgroup(cgroup);
+    /* The bit covers all the time that the engine takes the process to be inside. */
+    if (notice.verdict == INSIDE)
+        put_bit(task->tgid, 1);
+    send_notice(&notice);
+    if (notice.verdict == OUTSIDE && notice.whole_process)
+        put_bit(task->tgid, 0);
+    return 0;
+}
+
+SEC("iter/task")
+int census(struct bpf_iter__task *context)
+{
+    struct task_struct *task = context->task;
+    if (!task || task->exit_state)
+        return 0;
+    struct notice notice = {
+        .kind = LISTED,
+        .time = task->start_time,
+        .switches = task->nvcsw + task->nivcsw,
+        .cpu = task->thread_info.cpu,
+        .other = visible_id(task->real_parent->group_leader),
+        .state = READ(task->on_cpu) ? RUNNING : blocked_state(task, task->__state),
+    };
+    describe(&notice, task);
+    bpf_seq_write(context->meta->seq, &notice, sizeof notice);
+    return 0;
+}

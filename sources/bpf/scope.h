@@ -1,0 +1,77 @@
+/* Which threads' switches and wakeups are recorded: a bit for every process id, then a bit for
+ * every thread id. The bits may cover too much, since user space filters again. */
+#pragma once
+#include "layout.h"
+
+#define THREAD_BIT(tid) ((1 << TID_BITS) + (tid))
+#define DEEPEST_CGROUP 32
+
+struct {
+    MAP_NUMBER(type, MAP_ARRAY);
+    MAP_NUMBER(map_flags, MAP_MMAPABLE);
+    MAP_NUMBER(max_entries, 1);
+    MAP_TYPE(key, u32);
+    MAP_TYPE(value, u64);
+} scope SEC(".maps");
+
+INLINE bool has_bit(u32 bit)
+{
+    u32 index = bit / 64;
+    u64 *word = bpf_map_lookup_elem(&scope, &index);
+    return word && *word >> bit % 64 & 1;
+}
+
+INLINE void put_bit(u32 bit, bool value)
+{
+    u32 index = bit / 64;
+    u64 *word = bpf_map_lookup_elem(&scope, &index);
+    if (word && value)
+        __sync_fetch_and_or(word, 1ULL << bit % 64);
+    else if (word)
+        __sync_fetch_and_and(word, ~(1ULL << bit % 64));
+}
+
+INLINE bool in_scope(struct task_struct *task)
+{
+    if (!settings.by_process && !settings.by_thread)
+        return 1;
+    return (settings.by_process && has_bit(task->tgid)) ||
+           (settings.by_thread && has_bit(THREAD_BIT(task->pid)));
+}
+
+/* Not static, so that the verifier walks this loop once rather than at every depth. */
+__attribute__((noinline)) int is_chosen_cgroup(u64 id)
+{
+    for (u32 i = 0; i < MOST_CGROUPS && i < settings.cgroup_count; i++)
+        if (settings.cgroups[i] == id)
+            return 1;
+    return 0;
+}
+
+INLINE enum verdict judge_cgroup(struct cgroup *cgroup)
+{
+    for (int depth = 0; depth < DEEPEST_CGROUP && cgroup; depth++) {
+        struct kernfs_node *directory = READ(cgroup->kn);
+        if (is_chosen_cgroup(READ(directory->id)))
+            return INSIDE;
+        struct cgroup_subsys_state *parent = READ(cgroup->self.parent);
+        cgroup = READ(parent->cgroup);
+    }
+    return OUTSIDE;
+}
+
+/* A task's id in prof's pid namespace, or 0 if it has none there. */
+INLINE u32 visible_id(struct task_struct *task)
+{
+    if (!settings.pid_namespace)
+        return task->pid;
+    struct pid *pid = task->thread_pid;
+    u32 deepest = pid->level;
+    struct upid *number = &pid->numbers[0];
+    for (u32 level = 0; level <= DEEPEST_PID_NAMESPACE && level <= deepest; level++, number++) {
+        struct pid_namespace *namespace = READ(number->ns);
+        if (READ(namespace->ns.inum) == settings.pid_namespace)
+            return READ(number->nr);
+    }
+    return 0;
+}

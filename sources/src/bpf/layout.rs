@@ -1,0 +1,128 @@
+//! What the BPF programs share with us. It mirrors bpf/layout.h.
+
+use bytemuck::{Pod, Zeroable};
+use prof_core::sched::WakerKind;
+use prof_core::source::{CensusEntry, Membership, Record, Sighting, TaskKey, What};
+use prof_core::{Comm, Cpu, Nanos, Pid, State, Thread, Tid};
+
+use crate::census::Listing;
+use crate::cgroups::MOST_CGROUPS;
+
+pub(super) const TID_BITS: u32 = 22;
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct ProgramSettings {
+    pub(super) cgroups: [u64; MOST_CGROUPS],
+    pub(super) preempt_count_from_runqueue: i64,
+    pub(super) interrupt_bits: u32,
+    pub(super) cgroup_count: u32,
+    pub(super) cgroup_hierarchy: u32,
+    pub(super) slots: u32,
+    pub(super) wake_level: u32,
+    pub(super) switch_outs: u32,
+    pub(super) pid_namespace: u32,
+    pub(super) launcher: u32,
+    pub(super) switch_ins: u8,
+    pub(super) by_process: u8,
+    pub(super) by_thread: u8,
+    pub(super) follow_children: u8,
+    pub(super) wakers: u8,
+    pub(super) weak_memory_order: u8,
+    padding: [u8; 2],
+}
+
+/// The 64-bit words of `struct ring`.
+pub(super) mod ring {
+    pub(in crate::bpf) const HEAD: usize = 0;
+    pub(in crate::bpf) const WRITING_SLOT: usize = 1;
+    pub(in crate::bpf) const WRITING_NOTICES: usize = 2;
+    pub(in crate::bpf) const LOST: usize = 3;
+    pub(in crate::bpf) const FIRST_LOST_AT: usize = 4;
+    pub(in crate::bpf) const LAST_LOST_AT: usize = 5;
+    pub(in crate::bpf) const TAIL: usize = 8;
+    pub(in crate::bpf) const LOST_SEEN: usize = 9;
+    pub(in crate::bpf) const WORDS: usize = 16;
+}
+
+/// The 64-bit words of `struct slot`.
+pub(super) const SLOT_WORDS: usize = 2;
+
+#[inline]
+pub(super) fn decode_slot(cpu: Cpu, time: u64, body: u64) -> Record {
+    let subject = TaskKey(body as u32 & 0xff_ffff);
+    let detail = (body >> 24) as u8 & 0xf;
+    let other = TaskKey((body >> 32) as u32);
+    let what = match body as u32 >> 28 {
+        0 => What::Switch { prev: subject, state: state(detail), next: other },
+        1 => What::Wakeup(subject),
+        _ => {
+            let kind = bytemuck::checked::try_cast(u32::from(detail)).unwrap_or(WakerKind::Unknown);
+            What::Waking { target: subject, kind, current: other }
+        }
+    };
+    Record::new(Nanos(time), cpu, what)
+}
+
+#[inline]
+fn state(number: u8) -> State {
+    bytemuck::checked::try_cast(number).unwrap_or(State::Dead)
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Notice {
+    time: u64,
+    switches: u64,
+    key: u32,
+    other: u32,
+    pub(super) leader_key: u32,
+    tid: Tid,
+    pid: Pid,
+    cpu: u16,
+    kind: u8,
+    state: u8,
+    verdict: u8,
+    whole_process: u8,
+    padding: [u8; 6],
+    comm: Comm,
+}
+
+impl Notice {
+    fn sighting(&self) -> Sighting {
+        let thread = Thread { tid: self.tid, pid: self.pid, comm: Comm::new(self.comm.bytes()) };
+        let membership = [None, Some(Membership::Family), Some(Membership::Outside)];
+        Sighting::new(
+            TaskKey(self.key),
+            thread,
+            membership.get(usize::from(self.verdict)).copied().flatten(),
+        )
+    }
+
+    pub(super) fn record(&self) -> Record {
+        let (sighting, other) = (self.sighting(), TaskKey(self.other));
+        let key = sighting.key;
+        let what = match self.kind {
+            0 => What::Born(Box::new(sighting), other),
+            1 => {
+                What::Renamed { key, comm: Box::new(sighting.thread.comm), by_other: other != key }
+            }
+            2 => What::Exec { old: other, new: key },
+            _ => {
+                let inside = sighting.membership == Some(Membership::Family);
+                What::Moved { key, whole_process: self.whole_process != 0, inside }
+            }
+        };
+        Record::new(Nanos(self.time), Cpu(self.cpu), what)
+    }
+
+    pub(super) fn listing(&self) -> Listing {
+        let entry = CensusEntry {
+            sighting: self.sighting(),
+            parent: Pid(self.other),
+            state: state(self.state),
+            switches: Some(self.switches),
+        };
+        Listing { entry, cpu: Cpu(self.cpu), started: self.time }
+    }
+}

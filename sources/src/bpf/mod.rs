@@ -1,0 +1,159 @@
+//! The `bpf` backend: programs on the scheduler's tracepoints, filtered by scope in the kernel.
+
+mod layout;
+mod load;
+mod percpu;
+mod rings;
+mod sys;
+
+use std::io::Read;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::atomic::Ordering::SeqCst;
+
+use anyhow::{Context, Result, bail, ensure};
+use aya::Ebpf;
+use aya::maps::{Map, MapData, RingBuf};
+use aya::programs::Iter;
+use prof_core::source::{Coverage, Membership, Needs, Record, Round};
+use prof_core::{Gap, GapCause, Nanos, Pid, StateSet};
+
+use crate::backend::{SHARED_BUFFER, Tap, Unprivileged};
+use crate::census::Listing;
+use crate::{Scope, Settings, host};
+use layout::{Notice, SLOT_WORDS, TID_BITS, ring};
+use load::{Loaded, Sizes};
+use rings::Rings;
+use sys::SharedWords;
+
+/// A quarter of a second of the fastest storm that one CPU can make.
+const USUAL_RING_BYTES: usize = 2 << 20;
+
+struct BpfTap {
+    ebpf: Ebpf,
+    attached: Vec<&'static str>,
+    rings: Rings,
+    notices: RingBuf<MapData>,
+    coverage: Coverage,
+    skipped_runs: u64,
+    last_drain: Nanos,
+}
+
+pub(crate) fn open(
+    scope: &Scope,
+    needs: &Needs,
+    settings: &Settings,
+    notes: &mut Vec<String>,
+) -> Result<Box<dyn Tap>> {
+    ensure!(host::may_load_bpf(), Unprivileged("needs root, or CAP_BPF and CAP_PERFMON".into()));
+    let cpus = host::possible_cpus()?.iter().last().map_or(1, |last| last.index() + 1);
+    let slots = settings.buffer_bytes(USUAL_RING_BYTES, cpus) / (SLOT_WORDS * size_of::<u64>());
+    let sizes = Sizes { cpus, slots, wake_level: settings.wake_level(slots) };
+    let Loaded { mut ebpf, attached, scope_words } = load::load(scope, needs, &sizes, notes)?;
+
+    let rings = Rings {
+        controls: share(&ebpf, "rings", cpus * ring::WORDS)?,
+        slots: share(&ebpf, "slots", cpus * slots * SLOT_WORDS)?,
+        gap_ends: vec![Nanos(0); cpus],
+    };
+    let notices = ebpf.take_map("notices").context("a map is missing")?.try_into()?;
+    let is_complete = needs.switch_ins && needs.switch_outs == StateSet::ALL;
+    let coverage = if is_complete { Coverage::Complete } else { Coverage::Partial };
+    let mut tap = BpfTap {
+        ebpf,
+        attached,
+        rings,
+        notices,
+        coverage,
+        skipped_runs: 0,
+        last_drain: host::now(),
+    };
+    if matches!(scope, Scope::Attached { .. } | Scope::Cgroups(_)) {
+        let bits = share(&tap.ebpf, "scope", scope_words)?;
+        // A member may fork before its bit is set, so look again until nobody is new.
+        while tap.admit(scope, &bits)? {}
+    }
+    Ok(Box::new(tap))
+}
+
+fn share(ebpf: &Ebpf, name: &str, words: usize) -> Result<SharedWords> {
+    let Some(Map::Array(array)) = ebpf.map(name) else { bail!("the map {name} is missing") };
+    SharedWords::map(array.fd().as_fd(), words).with_context(|| format!("cannot map {name}"))
+}
+
+impl BpfTap {
+    fn census(&mut self) -> Result<Vec<Notice>> {
+        let program: &mut Iter =
+            self.ebpf.program_mut(load::CENSUS).context("a program is missing")?.try_into()?;
+        let link = program.attach()?;
+        let mut bytes = Vec::new();
+        program
+            .take_link(link)?
+            .into_file()?
+            .read_to_end(&mut bytes)
+            .context("cannot list threads")?;
+        Ok(bytes.chunks_exact(size_of::<Notice>()).map(bytemuck::pod_read_unaligned).collect())
+    }
+
+    /// Sets the bits of the threads that are in scope now. Returns whether any was not yet set.
+    fn admit(&mut self, scope: &Scope, bits: &SharedWords) -> Result<bool> {
+        let notices = self.census()?;
+        let mut entries: Vec<_> = notices.iter().map(|notice| notice.listing().entry).collect();
+        scope.judge(&mut entries, true);
+        let mut any_new = false;
+        for (notice, entry) in notices.iter().zip(entries) {
+            let bit = match entry.sighting.membership {
+                Some(Membership::Thread) => (1 << TID_BITS) + entry.sighting.key.0,
+                Some(Membership::Process | Membership::Family) => notice.leader_key,
+                Some(Membership::Outside) | None => continue,
+            };
+            let mask = 1 << (bit % 64);
+            any_new |= bits.words()[bit as usize / 64].fetch_or(mask, SeqCst) & mask == 0;
+        }
+        Ok(any_new)
+    }
+
+    /// The kernel skips a program that interrupts itself, and only counts that it did.
+    fn take_skipped(&mut self) -> Result<Option<Gap>> {
+        let mut total = 0;
+        for name in self.attached.iter().filter(|name| !name.contains("timer")) {
+            let program = self.ebpf.program(name).context("a program is missing")?;
+            total += sys::skipped_runs(program.fd()?.as_fd())?;
+        }
+        let events = total - std::mem::replace(&mut self.skipped_runs, total);
+        let end = host::now();
+        let start = std::mem::replace(&mut self.last_drain, end);
+        Ok((events > 0).then_some(Gap { cpu: None, events, start, end, cause: GapCause::Skipped }))
+    }
+}
+
+impl Tap for BpfTap {
+    fn coverage(&self) -> Coverage {
+        self.coverage
+    }
+
+    fn slack(&self) -> Nanos {
+        // A drain waits for writers, so this only has to cover clocks and store buffers.
+        Nanos::millis(1)
+    }
+
+    fn alarms(&self) -> Vec<BorrowedFd<'_>> {
+        vec![self.notices.as_fd()]
+    }
+
+    fn drain(&mut self, round: &mut Round) -> Result<()> {
+        self.rings.await_writers();
+        while let Some(item) = self.notices.next() {
+            // Anything shorter is a doorbell.
+            if let Ok(notice) = bytemuck::try_pod_read_unaligned::<Notice>(&item) {
+                round.push(SHARED_BUFFER, notice.record());
+            }
+        }
+        self.rings.drain(round);
+        round.buffer(SHARED_BUFFER).extend(self.take_skipped()?.map(Record::gap));
+        Ok(())
+    }
+
+    fn list_threads(&mut self, _: Option<&[Pid]>, _: &mut Round) -> Result<Vec<Listing>> {
+        Ok(self.census()?.iter().map(Notice::listing).collect())
+    }
+}

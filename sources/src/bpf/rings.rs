@@ -1,0 +1,68 @@
+//! Reads the ring of each CPU. bpf/rings.h describes the writing side.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::time::Duration;
+
+use prof_core::source::{Record, Round};
+use prof_core::{Cpu, Gap, GapCause, Nanos};
+
+use super::layout::{SLOT_WORDS, decode_slot, ring};
+use super::sys::SharedWords;
+use crate::backend::buffer_of;
+
+pub(super) struct Rings {
+    pub(super) controls: SharedWords,
+    pub(super) slots: SharedWords,
+    /// For each CPU, the end of its latest gap.
+    pub(super) gap_ends: Vec<Nanos>,
+}
+
+impl Rings {
+    /// Waits until every record stamped before this call is in its buffer. A writer that is held
+    /// up for over 0.2 s is left behind, and its record counted as late.
+    pub(super) fn await_writers(&self) {
+        for control in self.controls.words().chunks_exact(ring::WORDS) {
+            for flag in [&control[ring::WRITING_SLOT], &control[ring::WRITING_NOTICES]] {
+                for attempt in 0..2_000 {
+                    match flag.load(Acquire) {
+                        0 => break,
+                        _ if attempt < 1_000 => std::hint::spin_loop(),
+                        _ => std::thread::sleep(Duration::from_micros(200)),
+                    }
+                }
+            }
+        }
+    }
+
+    pub(super) fn drain(&mut self, round: &mut Round) {
+        let controls = self.controls.words().chunks_exact(ring::WORDS);
+        let (slots, _) = self.slots.words().as_chunks::<SLOT_WORDS>();
+        let rings = controls.zip(slots.chunks_exact(slots.len() / self.gap_ends.len()));
+        for ((cpu, gap_end), (control, slots)) in (0..).map(Cpu).zip(&mut self.gap_ends).zip(rings)
+        {
+            let records = round.buffer(buffer_of(cpu));
+            let (tail, head) =
+                (control[ring::TAIL].load(Relaxed), control[ring::HEAD].load(Acquire));
+            records.extend((tail..head).map(|position| {
+                let [time, body] = &slots[position as usize & (slots.len() - 1)];
+                decode_slot(cpu, time.load(Relaxed), body.load(Relaxed))
+            }));
+            control[ring::TAIL].store(head, Release);
+            records.extend(take_loss(cpu, control, gap_end).map(Record::gap));
+        }
+    }
+}
+
+fn take_loss(cpu: Cpu, control: &[AtomicU64], gap_end: &mut Nanos) -> Option<Gap> {
+    let lost = control[ring::LOST].load(Acquire);
+    let events = lost - control[ring::LOST_SEEN].load(Relaxed);
+    if events == 0 {
+        return None;
+    }
+    // A loss that raced with our last look did not restart the first time.
+    let start = Nanos(control[ring::FIRST_LOST_AT].load(Relaxed)).max(*gap_end);
+    *gap_end = Nanos(control[ring::LAST_LOST_AT].load(Relaxed)).max(start);
+    control[ring::LOST_SEEN].store(lost, Release);
+    Some(Gap { cpu: Some(cpu), events, start, end: *gap_end, cause: GapCause::Overflow })
+}

@@ -1,0 +1,103 @@
+//! Finds cgroups by path, in version 1 or 2, and lists the threads in them.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use procfs::process::{MountInfo, Process};
+use prof_core::Tid;
+use rustc_hash::FxHashSet;
+
+pub(crate) const MOST_CGROUPS: usize = 64;
+
+/// Some cgroups of one hierarchy, with their subtrees.
+#[derive(Clone, Debug)]
+pub struct Cgroups {
+    /// The kernel's number for the hierarchy: 0 for version 2.
+    pub(crate) hierarchy: u32,
+    pub(crate) chosen: Vec<Cgroup>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Cgroup {
+    pub(crate) id: u64,
+    /// As in /proc/PID/cgroup.
+    pub(crate) path: PathBuf,
+    directory: PathBuf,
+}
+
+impl Cgroups {
+    /// Takes directories, or paths from a hierarchy's root; version 2 is tried first.
+    pub fn find(paths: &[PathBuf]) -> Result<Self> {
+        ensure!(
+            paths.len() <= MOST_CGROUPS,
+            "at most {MOST_CGROUPS} cgroups can be watched, not {}",
+            paths.len()
+        );
+        let mut mounts = Process::myself()?.mountinfo().context("cannot read the mount table")?.0;
+        mounts.retain(|mount| mount.fs_type == "cgroup" || mount.fs_type == "cgroup2");
+        mounts.sort_by_key(|mount| mount.fs_type != "cgroup2");
+
+        let mut found: Option<Self> = None;
+        for path in paths {
+            let (mount, cgroup) = locate(path, &mounts).with_context(|| {
+                format!("no cgroup {path:?}: it is not a directory in any mounted cgroup hierarchy")
+            })?;
+            let hierarchy = hierarchy_of(mount)?;
+            let all = found.get_or_insert(Self { hierarchy, chosen: Vec::new() });
+            ensure!(
+                all.hierarchy == hierarchy,
+                "cgroups {:?} and {path:?} are in different hierarchies",
+                paths[0]
+            );
+            all.chosen.push(cgroup);
+        }
+        found.context("no cgroup was named")
+    }
+
+    /// The threads in them now. A cgroup that has been removed has none.
+    pub(crate) fn threads(&self) -> FxHashSet<Tid> {
+        let list = if self.hierarchy == 0 { "cgroup.threads" } else { "tasks" };
+        let mut threads = FxHashSet::default();
+        let mut directories: Vec<_> =
+            self.chosen.iter().map(|cgroup| cgroup.directory.clone()).collect();
+        while let Some(directory) = directories.pop() {
+            let tids = fs::read_to_string(directory.join(list)).unwrap_or_default();
+            threads.extend(tids.lines().filter_map(|tid| tid.parse().ok()).map(Tid));
+            let entries = fs::read_dir(directory).into_iter().flatten().flatten();
+            let children =
+                entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+            directories.extend(children.map(|entry| entry.path()));
+        }
+        threads
+    }
+}
+
+fn locate<'a>(path: &Path, mounts: &'a [MountInfo]) -> Option<(&'a MountInfo, Cgroup)> {
+    let relative = path.strip_prefix("/").unwrap_or(path);
+    let in_each_mount = mounts.iter().map(|mount| mount.mount_point.join(relative));
+    let mut candidates = std::iter::once(path.to_owned()).chain(in_each_mount);
+    candidates.find_map(|candidate| {
+        let directory = candidate.canonicalize().ok().filter(|found| found.is_dir())?;
+        let mount = mounts.iter().find(|mount| directory.starts_with(&mount.mount_point))?;
+        let path = Path::new(&mount.root).join(directory.strip_prefix(&mount.mount_point).ok()?);
+        Some((mount, Cgroup { id: directory.metadata().ok()?.ino(), path, directory }))
+    })
+}
+
+fn hierarchy_of(mount: &MountInfo) -> Result<u32> {
+    if mount.fs_type == "cgroup2" {
+        return Ok(0);
+    }
+    let is_mounted_here = |controller: &String| match controller.split_once('=') {
+        Some((key, name)) => mount.super_options.get(key) == Some(&Some(name.into())),
+        None => mount.super_options.contains_key(controller),
+    };
+    for own in Process::myself()?.cgroups()? {
+        if own.controllers.iter().any(is_mounted_here) {
+            return Ok(own.hierarchy);
+        }
+    }
+    bail!("/proc/self/cgroup does not list the hierarchy at {:?}", mount.mount_point)
+}

@@ -1,0 +1,75 @@
+//! Facts about the machine, and about prof's own place on it.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::sync::LazyLock;
+
+use anyhow::{Context, Result};
+use prof_core::{CpuSet, Nanos, Pid};
+use rustix::thread::CapabilitySet;
+use rustix::time::{ClockId, clock_gettime};
+
+/// The kernel's monotonic clock, which stamps every event.
+pub fn now() -> Nanos {
+    // A time namespace shifts what we read, but not the kernel's stamps.
+    static SHIFT: LazyLock<i64> = LazyLock::new(|| time_namespace_shift().unwrap_or(0));
+    let time = clock_gettime(ClockId::Monotonic);
+    Nanos((time.tv_sec * 1_000_000_000 + time.tv_nsec - *SHIFT) as u64)
+}
+
+fn time_namespace_shift() -> Option<i64> {
+    let offsets = fs::read_to_string("/proc/self/timens_offsets").ok()?;
+    let line = offsets.lines().find_map(|line| line.strip_prefix("monotonic"))?;
+    let mut numbers = line.split_whitespace().map(|number| number.parse::<i64>().ok());
+    Some(numbers.next()?? * 1_000_000_000 + numbers.next()??)
+}
+
+/// The CPUs that are running now.
+pub fn online_cpus() -> Result<CpuSet> {
+    cpu_list("/sys/devices/system/cpu/online")
+}
+
+/// The CPUs that could ever run.
+pub(crate) fn possible_cpus() -> Result<CpuSet> {
+    cpu_list("/sys/devices/system/cpu/possible")
+}
+
+fn cpu_list(path: &str) -> Result<CpuSet> {
+    let read = || Ok::<_, anyhow::Error>(fs::read_to_string(path)?.parse()?);
+    read().with_context(|| format!("cannot read {path}"))
+}
+
+/// Puts the calling thread ahead of the workload, if allowed, so that it keeps up with a storm.
+/// Processes started from this thread afterwards would inherit that.
+pub fn raise_priority() {
+    let _ = rustix::process::setpriority_process(Some(rustix::thread::gettid()), -20);
+}
+
+pub(crate) fn own_pid() -> Pid {
+    Pid(std::process::id())
+}
+
+/// The inode of our pid namespace, unless it is the first, whose ids are the kernel's own.
+pub(crate) fn pid_namespace() -> Option<u32> {
+    namespace("pid").filter(|inode| *inode != 0xEFFF_FFFC)
+}
+
+pub(crate) fn in_cgroup_namespace() -> bool {
+    namespace("cgroup").is_some_and(|inode| inode != 0xEFFF_FFFB)
+}
+
+fn namespace(kind: &str) -> Option<u32> {
+    Some(fs::metadata(format!("/proc/self/ns/{kind}")).ok()?.ino() as u32)
+}
+
+/// Whether /proc uses the ids of our pid namespace.
+pub(crate) fn proc_is_ours() -> bool {
+    fs::read_link("/proc/self").is_ok_and(|link| link.as_os_str() == own_pid().to_string().as_str())
+}
+
+pub(crate) fn may_load_bpf() -> bool {
+    rustix::thread::capabilities(None).is_ok_and(|sets| {
+        sets.effective.contains(CapabilitySet::SYS_ADMIN)
+            || sets.effective.contains(CapabilitySet::BPF | CapabilitySet::PERFMON)
+    })
+}

@@ -1,0 +1,33 @@
+//! Everything in prof that talks to the kernel.
+//!
+//! A [`Scope`] says whom to watch and the engine's needs say for what. A [`Live`] source opens a
+//! [`Backend`] for them, and a thread of its own turns the kernel's buffers into rounds of records
+//! for the engine.
+//!
+//! ```no_run
+//! use prof_core::source::Needs;
+//! use prof_sources::{Live, Scope, Settings};
+//!
+//! let needs = Needs { wakeups: true, ..Needs::default() };
+//! let live = Live::start(Scope::System, &needs, &Settings::default())?;
+//! let round = live.rounds().recv()??;
+//! assert!(round.watermark >= live.started().time);
+//! # Ok::<(), anyhow::Error>(())
+//! ```
+
+mod backend;
+mod bpf;
+mod census;
+mod cgroups;
+pub mod host;
+mod launch;
+mod live;
+mod perf;
+mod scope;
+mod tracefs;
+
+pub use backend::{Backend, Settings};
+pub use cgroups::Cgroups;
+pub use launch::{LaunchError, Launched};
+pub use live::{Live, Started};
+pub use scope::Scope;

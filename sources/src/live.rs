@@ -1,0 +1,213 @@
+//! The thread that reads a backend, and the engine's end of it.
+//!
+//! Each round reads the clock, drains every buffer, and promises the engine that nothing older
+//! than that reading, less a slack, is still to come. Only three rounds exist, and the engine
+//! hands each back. If it stalls, the reader does too, and the kernel counts what overflows.
+
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::thread::JoinHandle;
+
+use anyhow::{Context, Result};
+use crossbeam_channel::{Receiver, Sender, bounded};
+use prof_core::source::{CensusEntry, Coverage, Needs, Record, Round, What};
+use prof_core::{Cpu, Nanos, Pid};
+use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
+
+use crate::backend::{self, CENSUS_BUFFER, Opened, Tap};
+use crate::{Backend, Scope, Settings, host};
+
+const ROUNDS: usize = 3;
+const HURRIED_PERIOD: Nanos = Nanos::millis(1);
+/// Censuses take at most one part in this many of the reader's time.
+const CENSUS_SHARE: u64 = 20;
+
+/// Events from the running kernel. Dropping it leaves nothing behind there.
+pub struct Live {
+    started: Started,
+    rounds: Receiver<Result<Round>>,
+    spent: Option<Sender<Round>>,
+    signals: Arc<Signals>,
+    reader: Option<JoinHandle<()>>,
+}
+
+/// How a live source came up.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Started {
+    /// From when every CPU's events are on.
+    pub time: Nanos,
+    /// Which switches it delivers.
+    pub coverage: Coverage,
+    /// The backend in use.
+    pub backend: Backend,
+    /// Why each preferred backend is not.
+    pub passed_over: Vec<(Backend, anyhow::Error)>,
+    /// Where it had to settle for less.
+    pub notes: Vec<String>,
+}
+
+struct Signals {
+    alarm: OwnedFd,
+    /// When the run will end, as far as is known.
+    end: AtomicU64,
+    census: AtomicBool,
+}
+
+impl Live {
+    /// Turns the events on, and lists the threads that already exist.
+    pub fn start(scope: Scope, needs: &Needs, settings: &Settings) -> Result<Self> {
+        scope.check()?;
+        let Opened { backend, tap, passed_over, notes } = backend::open(&scope, needs, settings)?;
+        let alarm = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
+        let signals = Arc::new(Signals { alarm, end: u64::MAX.into(), census: false.into() });
+        let started =
+            Started { time: host::now(), coverage: tap.coverage(), backend, passed_over, notes };
+
+        // Wakers can be anyone, so then every thread's name is needed.
+        let only = scope.first_processes().filter(|_| !needs.wakers);
+        let mut reader = Reader {
+            tap,
+            scope,
+            period: settings.period,
+            signals: signals.clone(),
+            next_census: Nanos(0),
+        };
+        let mut first = Round::default();
+        let entries = reader.census(started.time, true, only.as_deref(), &mut first)?;
+        reader.scope.check_found(&entries)?;
+
+        let (filled, rounds) = bounded(ROUNDS);
+        let (spent, empty) = bounded(ROUNDS);
+        for round in
+            std::iter::once(first).chain(std::iter::repeat_with(Round::default)).take(ROUNDS)
+        {
+            spent.send(round)?;
+        }
+        let thread = std::thread::Builder::new().name("prof-reader".into());
+        let reader =
+            thread.spawn(move || reader.run(&empty, &filled)).context("cannot start a thread")?;
+        Ok(Self { started, rounds, spent: Some(spent), signals, reader: Some(reader) })
+    }
+
+    /// How it came up.
+    pub fn started(&self) -> &Started {
+        &self.started
+    }
+
+    /// The rounds, each to be [handed back](Self::hand_back). An error is the last.
+    pub fn rounds(&self) -> &Receiver<Result<Round>> {
+        &self.rounds
+    }
+
+    /// Returns an emptied round for reuse.
+    pub fn hand_back(&self, round: Round) {
+        if let Some(spent) = &self.spent {
+            // The reader may have stopped at an error, which `rounds` gives.
+            let _ = spent.send(round);
+        }
+    }
+
+    /// Asks for the threads to be listed again soon.
+    pub fn request_census(&self) {
+        self.signals.census.store(true, Relaxed);
+    }
+
+    /// Makes rounds come quickly from `time` on, so that the run's end is not kept waiting.
+    pub fn expect_end(&self, time: Nanos) {
+        self.signals.end.fetch_min(time.0, Relaxed);
+        let _ = rustix::io::write(&self.signals.alarm, &1u64.to_ne_bytes());
+    }
+}
+
+impl Drop for Live {
+    fn drop(&mut self) {
+        self.spent = None;
+        self.expect_end(Nanos(0));
+        if let Some(reader) = self.reader.take() {
+            let _ = reader.join();
+        }
+    }
+}
+
+struct Reader {
+    tap: Box<dyn Tap>,
+    scope: Scope,
+    period: Nanos,
+    signals: Arc<Signals>,
+    next_census: Nanos,
+}
+
+impl Reader {
+    fn run(mut self, empty: &Receiver<Round>, filled: &Sender<Result<Round>>) {
+        host::raise_priority();
+        // Soon enough to show the first events at once, and late enough to have some.
+        let mut timeout = self.tap.slack() + Nanos::millis(5);
+        for mut round in empty {
+            let outcome = self.wait(timeout).and_then(|()| self.fill(&mut round));
+            let failed = outcome.is_err();
+            if filled.send(outcome.map(|()| round)).is_err() || failed {
+                return;
+            }
+            timeout = self.period;
+        }
+    }
+
+    fn wait(&self, timeout: Nanos) -> Result<()> {
+        let until_end = Nanos(self.signals.end.load(Relaxed)) - host::now();
+        let timeout = timeout.min(until_end.max(HURRIED_PERIOD));
+        let timeout = Timespec::try_from(std::time::Duration::from_nanos(timeout.0))?;
+        let alarms = self.tap.alarms();
+        let mut polled = vec![PollFd::new(&self.signals.alarm, PollFlags::IN)];
+        polled.extend(alarms.iter().map(|alarm| PollFd::new(alarm, PollFlags::IN)));
+        match poll(&mut polled, Some(&timeout)) {
+            Ok(_) | Err(rustix::io::Errno::INTR) => {}
+            Err(error) => return Err(error).context("cannot wait for the kernel's buffers"),
+        }
+        if !polled[0].revents().is_empty() {
+            let _ = rustix::io::read(&self.signals.alarm, &mut [0; 8]);
+        }
+        Ok(())
+    }
+
+    fn fill(&mut self, round: &mut Round) -> Result<()> {
+        let now = host::now();
+        round.watermark = now - self.tap.slack();
+        self.tap.drain(round)?;
+        if self.tap.take_census_request() {
+            self.signals.census.store(true, Relaxed);
+        }
+        if now >= self.next_census && self.signals.census.swap(false, Relaxed) {
+            self.census(host::now(), false, None, round)?;
+        }
+        Ok(())
+    }
+
+    /// Lists the threads as of `start`. A thread's state is read later than that, but if it has
+    /// changed meanwhile then there are events that say so.
+    fn census(
+        &mut self,
+        start: Nanos,
+        is_first: bool,
+        only: Option<&[Pid]>,
+        round: &mut Round,
+    ) -> Result<Vec<CensusEntry>> {
+        let mut listings = self.tap.list_threads(only, round)?;
+        listings.sort_by_key(|listing| (listing.started, listing.entry.sighting.thread.tid));
+        let mut entries: Vec<_> = listings.iter().map(|listing| listing.entry).collect();
+        self.scope.judge(&mut entries, is_first);
+        for (listing, entry) in listings.iter().zip(&entries) {
+            round.push(
+                CENSUS_BUFFER,
+                Record::new(start, listing.cpu, What::Listed(Box::new(*entry))),
+            );
+        }
+        let end = host::now();
+        if !is_first {
+            round.push(CENSUS_BUFFER, Record::new(end, Cpu(0), What::CensusEnd(start)));
+            self.next_census = start + Nanos((end - start).0 * CENSUS_SHARE);
+        }
+        Ok(entries)
+    }
+}

@@ -1,0 +1,244 @@
+//! Turns perf records into the engine's.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use anyhow::Result;
+use perf_event_open_sys::bindings::{PERF_RECORD_COMM, PERF_RECORD_FORK, PERF_RECORD_SAMPLE};
+use prof_core::sched::WakerKind;
+use prof_core::source::{Membership, Record, Sighting, TaskKey, What};
+use prof_core::{Comm, Cpu, Pid, Thread, Tid};
+use rustc_hash::FxHashMap;
+
+use super::buffer::RawRecord;
+use super::keys::Keys;
+use crate::tracefs::{Format, Place, StateBits};
+use crate::{Scope, host};
+
+const CLONE_THREAD: u64 = 0x1_0000;
+const CLONE_INTO_CGROUP: u64 = 0x2_0000_0000;
+/// Bits of `common_flags`.
+const IN_HARDIRQ_OR_NMI: u64 = 0x08 | 0x40;
+const IN_SOFTIRQ: u64 = 0x10;
+/// A sample holds a pid, a tid, a time and a length before the tracepoint's fields.
+const FIELDS_OFFSET: usize = 20;
+
+/// One tracepoint's meaning, and where its fields are.
+#[derive(Clone, Copy)]
+enum Layout {
+    Switch { prev: Place, state: Place, next: Place },
+    Wakeup { pid: Place },
+    Waking { pid: Place, flags: Place },
+    NewTask { pid: Place, comm: Place, flags: Place },
+    Exec { old: Place, new: Place },
+    Attach { hierarchy: Place, path: Place, pid: Place },
+    HighResolutionTimer { running: bool },
+    WheelTimer { running: bool },
+}
+
+impl Layout {
+    fn of(format: &Format) -> Result<Self> {
+        let field = |name| format.field(name);
+        Ok(match format.name.as_str() {
+            "sched_switch" => Self::Switch {
+                prev: field("prev_pid")?,
+                state: field("prev_state")?,
+                next: field("next_pid")?,
+            },
+            "sched_wakeup" | "sched_wakeup_new" => Self::Wakeup { pid: field("pid")? },
+            "sched_waking" => Self::Waking { pid: field("pid")?, flags: field("common_flags")? },
+            "task_newtask" => Self::NewTask {
+                pid: field("pid")?,
+                comm: field("comm")?,
+                flags: field("clone_flags")?,
+            },
+            "sched_process_exec" => Self::Exec { old: field("old_pid")?, new: field("pid")? },
+            "cgroup_attach_task" => Self::Attach {
+                hierarchy: field("dst_root")?,
+                path: field("dst_path")?,
+                pid: field("pid")?,
+            },
+            name if name.starts_with("hrtimer") => {
+                Self::HighResolutionTimer { running: name.ends_with("entry") }
+            }
+            name => Self::WheelTimer { running: name.ends_with("entry") },
+        })
+    }
+}
+
+/// The timer callbacks that one CPU is in.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Timers {
+    high_resolution: bool,
+    wheel: bool,
+}
+
+pub(super) struct Decoder {
+    pub(super) keys: Keys,
+    pub(super) wants_census: bool,
+    layouts: Vec<(u16, Layout)>,
+    event_id: Place,
+    current: Place,
+    states: StateBits,
+    scope: Scope,
+    in_cgroup_namespace: bool,
+    /// In a pid namespace: the ids of the child that each thread is making.
+    children: FxHashMap<Tid, (Pid, Tid)>,
+}
+
+impl Decoder {
+    /// The first format is `sched_switch`'s.
+    pub(super) fn new(
+        formats: &[Format],
+        states: StateBits,
+        scope: &Scope,
+        keys: Keys,
+    ) -> Result<Self> {
+        Ok(Self {
+            keys,
+            wants_census: false,
+            layouts: formats
+                .iter()
+                .map(|format| Ok((format.id, Layout::of(format)?)))
+                .collect::<Result<_>>()?,
+            event_id: formats[0].field("common_type")?,
+            current: formats[0].field("common_pid")?,
+            states,
+            scope: scope.clone(),
+            in_cgroup_namespace: host::in_cgroup_namespace(),
+            children: FxHashMap::default(),
+        })
+    }
+
+    /// Gives `None` if the record is too short for its fields.
+    #[inline]
+    pub(super) fn decode(
+        &mut self,
+        raw: RawRecord,
+        cpu: Cpu,
+        timers: &mut Timers,
+        records: &mut Vec<Record>,
+    ) -> Option<()> {
+        let time = raw.time()?;
+        let running = Tid(raw.u32_at(raw.identity_offset() + 4)?);
+        let mut emit = |what| records.push(Record::new(time, cpu, what));
+        match raw.kind {
+            PERF_RECORD_SAMPLE => self.sample(raw, running, timers, emit)?,
+            // Unlike the `task_rename` tracepoint, this names its thread on every kernel.
+            PERF_RECORD_COMM => {
+                let tid = Tid(raw.u32_at(4)?);
+                let comm = Box::new(Comm::new(raw.body.get(8..)?));
+                emit(What::Renamed { key: self.keys.of(tid), comm, by_other: tid != running });
+            }
+            PERF_RECORD_FORK if self.keys.in_namespace() && running != Tid(0) => {
+                self.children.insert(running, (Pid(raw.u32_at(0)?), Tid(raw.u32_at(8)?)));
+            }
+            _ => {}
+        }
+        Some(())
+    }
+
+    #[inline]
+    fn sample(
+        &mut self,
+        raw: RawRecord,
+        running: Tid,
+        timers: &mut Timers,
+        mut emit: impl FnMut(What),
+    ) -> Option<()> {
+        let fields = raw.body.get(FIELDS_OFFSET..)?;
+        let key = |place: Place| Some(TaskKey(place.number(fields)? as u32));
+        let id = self.event_id.number(fields)? as u16;
+        let current = key(self.current)?;
+        if let Some(rekeyed) = self.keys.learn(running, current) {
+            emit(rekeyed);
+        }
+        match self.layouts.iter().find(|layout| layout.0 == id)?.1 {
+            Layout::Switch { prev, state, next } => {
+                *timers = Timers::default();
+                let state = self.states.decode(state.number(fields)?);
+                emit(What::Switch { prev: key(prev)?, state, next: key(next)? });
+            }
+            // A thread that wakes itself stays on its CPU.
+            Layout::Wakeup { pid } | Layout::Waking { pid, .. } if key(pid)? == current => {}
+            Layout::Wakeup { pid } => emit(What::Wakeup(key(pid)?)),
+            Layout::Waking { pid, flags } => {
+                let kind = waker_kind(flags.number(fields)?, *timers, current);
+                emit(What::Waking { target: key(pid)?, kind, current });
+            }
+            Layout::NewTask { pid, comm, flags } => {
+                let parent = Thread {
+                    tid: running,
+                    pid: Pid(raw.u32_at(0)?),
+                    comm: Comm::new(comm.text(fields)?),
+                };
+                if let Some(child) = self.child(&parent, key(pid)?, flags.number(fields)?) {
+                    emit(What::Born(Box::new(child), current));
+                }
+            }
+            Layout::Exec { old, new } if key(old)? != key(new)? => {
+                emit(What::Exec { old: key(old)?, new: key(new)? })
+            }
+            Layout::Exec { .. } => {}
+            Layout::Attach { hierarchy, path, pid } => {
+                if let Some(inside) = self.is_inside(hierarchy.number(fields)?, path.text(fields)?)
+                {
+                    emit(What::Moved { key: key(pid)?, whole_process: true, inside });
+                }
+            }
+            Layout::HighResolutionTimer { running } => timers.high_resolution = running,
+            Layout::WheelTimer { running } => timers.wheel = running,
+        }
+        Some(())
+    }
+
+    fn child(&mut self, parent: &Thread, key: TaskKey, flags: u64) -> Option<Sighting> {
+        let is_process = flags & CLONE_THREAD == 0;
+        let (pid, tid) = if self.keys.in_namespace() {
+            let ids = self.children.remove(&parent.tid);
+            // The parent changed CPUs between the two records of this birth.
+            self.wants_census |= ids.is_none() && parent.tid != Tid(0);
+            ids?
+        } else {
+            (if is_process { Pid(key.0) } else { parent.pid }, Tid(key.0))
+        };
+        self.keys.learn(tid, key);
+        self.wants_census |=
+            flags & CLONE_INTO_CGROUP != 0 && matches!(self.scope, Scope::Cgroups(_));
+        let launched =
+            matches!(self.scope, Scope::Launched) && is_process && parent.pid == host::own_pid();
+        Some(Sighting::new(
+            key,
+            Thread { tid, pid, comm: parent.comm },
+            launched.then_some(Membership::Family),
+        ))
+    }
+
+    /// Whether a move to this cgroup is a move into scope, if that can be told.
+    fn is_inside(&mut self, hierarchy: u64, path: &[u8]) -> Option<bool> {
+        let Scope::Cgroups(cgroups) = &self.scope else { return None };
+        if hierarchy != u64::from(cgroups.hierarchy) {
+            return None;
+        }
+        // The event does not say whether other threads went along, and its path is not ours if
+        // we are in a cgroup namespace.
+        self.wants_census = true;
+        let path = Path::new(OsStr::from_bytes(path));
+        (!self.in_cgroup_namespace)
+            .then(|| cgroups.chosen.iter().any(|chosen| path.starts_with(&chosen.path)))
+    }
+}
+
+fn waker_kind(flags: u64, timers: Timers, current: TaskKey) -> WakerKind {
+    if flags & IN_HARDIRQ_OR_NMI != 0 {
+        if timers.high_resolution { WakerKind::Timer } else { WakerKind::Irq }
+    } else if flags & IN_SOFTIRQ != 0 {
+        if timers.high_resolution || timers.wheel { WakerKind::Timer } else { WakerKind::Softirq }
+    } else if current == TaskKey::IDLE {
+        // The idle task wakes threads only while it does an interrupt's work.
+        WakerKind::Irq
+    } else {
+        WakerKind::Task
+    }
+}

@@ -1,0 +1,121 @@
+//! The narrowest kernel filters that still pass everything the engine needs.
+
+use prof_core::source::{Coverage, Needs};
+use prof_core::{NameFilter, State, StateSet, Tid};
+
+use crate::tracefs::StateBits;
+
+/// The kernel takes a filter of less than one page.
+const LONGEST: usize = 4095;
+
+#[derive(Debug, PartialEq, Eq)]
+pub(super) struct Filters {
+    pub(super) switch: Option<String>,
+    pub(super) wakeup: Option<String>,
+}
+
+impl Filters {
+    /// `tids` is given if no other thread can ever be in scope: a filter cannot be changed.
+    pub(super) fn new(needs: &Needs, tids: Option<&[Tid]>, bits: &StateBits) -> Self {
+        let by_tid =
+            tids.map(|tids| Chooser("pid", tids.iter().map(|tid| format!("=={tid}")).collect()));
+        let by_name = needs.names.as_ref().and_then(name_tests).map(|tests| Chooser("comm", tests));
+        let narrow = [by_tid, by_name]
+            .into_iter()
+            .flatten()
+            .map(|chooser| Self::build(needs, Some(&chooser), bits));
+        let fits =
+            |filters: &Self| filters.switch.as_ref().is_none_or(|text| text.len() <= LONGEST);
+        narrow.into_iter().find(fits).unwrap_or_else(|| Self::build(needs, None, bits))
+    }
+
+    fn build(needs: &Needs, chooser: Option<&Chooser>, bits: &StateBits) -> Self {
+        let threads = |prefix| chooser.map(|chooser| chooser.test(prefix));
+        let by_state = !needs.switch_outs.contains(State::RunDelay);
+        let states = by_state.then(|| format!("prev_state&{}", bits.mask(needs.switch_outs)));
+        let outs = match (threads("prev_"), states) {
+            (Some(threads), Some(states)) => Some(format!("({threads}&&{states})")),
+            (threads, states) => threads.or(states),
+        };
+        let either = if needs.switch_ins {
+            outs.zip(threads("next_")).map(|(outs, ins)| format!("{outs}||{ins}"))
+        } else {
+            outs
+        };
+        let exits = bits.mask(StateSet::default().with(State::Dead));
+        Self {
+            switch: either.map(|either| format!("{either}||prev_state&{exits}")),
+            wakeup: threads(""),
+        }
+    }
+
+    pub(super) fn coverage(&self) -> Coverage {
+        if self.switch.is_none() { Coverage::Complete } else { Coverage::Partial }
+    }
+}
+
+/// A field, and tests of which a thread must pass one.
+struct Chooser(&'static str, Vec<String>);
+
+impl Chooser {
+    fn test(&self, prefix: &str) -> String {
+        let tests: Vec<_> = self.1.iter().map(|test| format!("{prefix}{}{test}", self.0)).collect();
+        format!("({})", tests.join("||"))
+    }
+}
+
+/// Only plain names and prefixes: the kernel cannot quote, and its globs differ from ours.
+fn name_tests(names: &NameFilter) -> Option<Vec<String>> {
+    let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b" _-.:/+".contains(byte);
+    let tests = names.patterns().map(|pattern| {
+        let stem = pattern.strip_suffix(b"*").unwrap_or(pattern);
+        let usable = !stem.is_empty() && stem.iter().all(is_plain);
+        usable.then(|| format!("~\"{}\"", String::from_utf8_lossy(pattern)))
+    });
+    tests.collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn filters(needs: &Needs, tids: Option<&[Tid]>) -> (Option<String>, Option<String>) {
+        let bits = StateBits::parse(r#"{ 1, "S" }, { 2, "D" }, { 16, "X" }, { 32, "Z" }"#).unwrap();
+        let filters = Filters::new(needs, tids, &bits);
+        (filters.switch, filters.wakeup)
+    }
+
+    fn everything(names: Option<&str>) -> Needs {
+        let names = names.map(|names| names.parse().unwrap());
+        Needs { switch_ins: true, switch_outs: StateSet::ALL, names, ..Needs::default() }
+    }
+
+    #[test]
+    fn blocked_states_need_no_switch_in() {
+        let needs = Needs {
+            switch_outs: StateSet::default().with(State::Uninterruptible),
+            ..Needs::default()
+        };
+        assert_eq!(filters(&needs, None), (Some("prev_state&2||prev_state&48".into()), None));
+        let (switch, wakeup) = filters(&needs, Some(&[Tid(5), Tid(6)]));
+        assert_eq!(switch.unwrap(), "((prev_pid==5||prev_pid==6)&&prev_state&2)||prev_state&48");
+        assert_eq!(wakeup.unwrap(), "(pid==5||pid==6)");
+    }
+
+    #[test]
+    fn simple_names_go_to_the_kernel() {
+        let (switch, wakeup) = filters(&everything(Some("py*")), None);
+        assert_eq!(switch.unwrap(), r#"(prev_comm~"py*")||(next_comm~"py*")||prev_state&48"#);
+        assert_eq!(wakeup.unwrap(), r#"(comm~"py*")"#);
+    }
+
+    #[test]
+    fn what_the_kernel_cannot_take_is_left_to_the_engine() {
+        assert_eq!(filters(&everything(None), None), (None, None));
+        for names in ["a\"b", "java,*d", "*", "!x"] {
+            assert_eq!(filters(&everything(Some(names)), None), (None, None), "{names}");
+        }
+        let too_many: Vec<_> = (10_000..10_300).map(Tid).collect();
+        assert_eq!(filters(&everything(None), Some(&too_many)), (None, None));
+    }
+}

@@ -1,0 +1,111 @@
+//! Safe handles on a perf event and on its ring.
+
+use std::ffi::CStr;
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use memmap2::{MmapOptions, MmapRaw};
+use perf_event_open_sys::bindings::{PERF_FLAG_FD_CLOEXEC, perf_event_attr, perf_event_mmap_page};
+use perf_event_open_sys::{ioctls, perf_event_open};
+use prof_core::Cpu;
+
+fn check(result: libc::c_int) -> io::Result<libc::c_int> {
+    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
+}
+
+/// One event on one CPU, for all threads.
+pub(super) struct PerfEvent(OwnedFd);
+
+impl PerfEvent {
+    pub(super) fn open(attributes: &mut perf_event_attr, cpu: Cpu) -> io::Result<Self> {
+        // SAFETY: `attributes` is valid for the call, and the descriptor is new and ours.
+        unsafe {
+            let descriptor =
+                perf_event_open(attributes, -1, cpu.0.into(), -1, PERF_FLAG_FD_CLOEXEC.into());
+            Ok(Self(OwnedFd::from_raw_fd(check(descriptor)?)))
+        }
+    }
+
+    pub(super) fn set_filter(&self, filter: &CStr) -> io::Result<()> {
+        // SAFETY: the kernel only reads the string, up to its NUL.
+        check(unsafe { ioctls::SET_FILTER(self.0.as_raw_fd(), filter.as_ptr().cast_mut()) })
+            .map(drop)
+    }
+
+    pub(super) fn redirect_to(&self, owner: &Self) -> io::Result<()> {
+        // SAFETY: both descriptors are open, and no memory is passed.
+        check(unsafe { ioctls::SET_OUTPUT(self.0.as_raw_fd(), owner.0.as_raw_fd()) }).map(drop)
+    }
+
+    pub(super) fn enable(&self) -> io::Result<()> {
+        // SAFETY: the descriptor is open, and no memory is passed.
+        check(unsafe { ioctls::ENABLE(self.0.as_raw_fd(), 0) }).map(drop)
+    }
+
+    /// How many of its records did not fit, if it was opened with `PERF_FORMAT_LOST`.
+    pub(super) fn lost(&self) -> io::Result<Option<u64>> {
+        let mut values = [0u64; 2];
+        let length = rustix::io::read(&self.0, bytemuck::bytes_of_mut(&mut values))?;
+        Ok((length == size_of_val(&values)).then_some(values[1]))
+    }
+}
+
+impl AsFd for PerfEvent {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
+/// A page of control words, then the records.
+pub(super) struct Ring {
+    map: MmapRaw,
+    size: usize,
+}
+
+impl Ring {
+    /// `size` is a power of two, and at least a page.
+    pub(super) fn map(event: &PerfEvent, size: usize) -> io::Result<Self> {
+        let map = MmapOptions::new().len(rustix::param::page_size() + size).map_raw(&event.0)?;
+        Ok(Self { map, size })
+    }
+
+    pub(super) fn size(&self) -> usize {
+        self.size
+    }
+
+    fn control(&self) -> (&AtomicU64, &AtomicU64) {
+        let page = self.map.as_mut_ptr().cast::<perf_event_mmap_page>();
+        // SAFETY: the mapping starts with this struct, whose two words are aligned and are only
+        // ever accessed whole.
+        unsafe {
+            (
+                AtomicU64::from_ptr(&raw mut (*page).data_head),
+                AtomicU64::from_ptr(&raw mut (*page).data_tail),
+            )
+        }
+    }
+
+    /// Shows the unread bytes, in two parts if they wrap, then frees them. Returns how full the
+    /// ring can have been before they were freed.
+    pub(super) fn consume(&mut self, read: impl FnOnce(&[u8], &[u8])) -> usize {
+        let (head_word, tail_word) = self.control();
+        let (tail, head) = (tail_word.load(Relaxed), head_word.load(Acquire));
+        let start = tail as usize & (self.size - 1);
+        let length = (head.wrapping_sub(tail) as usize).min(self.size);
+        let first = length.min(self.size - start);
+        // SAFETY: both parts are within the data pages, and the kernel does not write between
+        // tail and head until the tail is moved.
+        let parts = unsafe {
+            let data = self.map.as_ptr().add(self.map.len() - self.size);
+            (
+                std::slice::from_raw_parts(data.add(start), first),
+                std::slice::from_raw_parts(data, length - first),
+            )
+        };
+        read(parts.0, parts.1);
+        tail_word.store(head, Release);
+        head_word.load(Acquire).wrapping_sub(tail) as usize
+    }
+}

@@ -9,7 +9,7 @@ use crate::{FieldType, Kind, Schema, State, Thread};
 
 /// The thread came into the device's scope: it was born, found, renamed or moved. No fields.
 pub const ENTER: Kind = Kind(0);
-/// The thread exited or left the device's scope. No fields.
+/// The thread left the device's scope. The one field is a `bool`: whether it has exited.
 pub const LEAVE: Kind = Kind(1);
 /// A census, at the start or after a gap, looked at the thread. See [`Found`].
 pub const FOUND: Kind = Kind(2);
@@ -99,7 +99,7 @@ pub(crate) fn schemas() -> Vec<Schema> {
     let state = ("state", 0, FieldType::Symbol(State::LETTERS));
     vec![
         Schema::new("thread:enter", &[]),
-        Schema::new("thread:leave", &[]),
+        Schema::new("thread:leave", &[("exited", 0, FieldType::U8)]),
         Schema::new(
             "thread:found",
             &[state, ("unmoved", offset_of!(Found, unmoved), FieldType::U8)],

@@ -51,7 +51,7 @@ impl Write for Destination {
             match self.file.write(bytes) {
                 // A launched command shares our output, and may have made it non-blocking.
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
-                    drop(self.readiness(None)?)
+                    self.readiness(None)?;
                 }
                 outcome => return outcome,
             }

@@ -177,7 +177,8 @@ impl<O: Output> Devices<O> {
                     entered = true;
                 }
                 (true, false) => {
-                    node.offer(Event { kind: sched::LEAVE, ..enter });
+                    let payload = Span::append(&mut self.bytes, &false);
+                    node.offer(Event { kind: sched::LEAVE, payload, ..enter });
                     leaving.push(index);
                 }
                 _ => {}

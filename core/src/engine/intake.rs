@@ -91,13 +91,7 @@ impl<O: Output> Intake<O> {
         let cpu = record.cpu;
         match &record.what {
             What::Born(child, parent) => self.born(cpu, child, *parent),
-            What::Renamed { key, comm, by_other } => {
-                match (self.find(*key), self.devices.threads.headless(*key)) {
-                    (Some(id), _) => self.wants_census |= self.rename(id, cpu, **comm) && *by_other,
-                    (None, Some(pid)) => self.devices.threads.rename_process(pid, **comm),
-                    (None, None) => {}
-                }
-            }
+            What::Renamed { key, comm, by_other } => self.renamed(cpu, *key, **comm, *by_other),
             What::Exec { old, new } => self.exec(cpu, *old, *new),
             What::Rekeyed { old, new } => {
                 if let Some(id) = self.find(*old).filter(|_| old != new) {
@@ -127,7 +121,7 @@ impl<O: Output> Intake<O> {
     fn switch(&mut self, cpu: Cpu, prev_key: TaskKey, state: State, next_key: TaskKey) -> bool {
         let before = *grown_to(&mut self.cpus, cpu.index());
         let mut prev = self.find(prev_key);
-        if before.key != Some(prev_key) && self.coverage == Coverage::Complete {
+        if before.key != Some(prev_key) && self.trusts(&before) {
             prev = self.explain_break(cpu, before, prev_key, state);
         }
         let mut taken = false;
@@ -146,6 +140,14 @@ impl<O: Output> Intake<O> {
         taken
     }
 
+    /// Whether the thread can only have left the CPU by a switch that we should see.
+    #[inline]
+    fn trusts(&self, on_cpu: &OnCpu) -> bool {
+        self.coverage == Coverage::Complete
+            && on_cpu.key.is_some()
+            && on_cpu.since > self.blind_until
+    }
+
     /// The CPU is leaving a thread other than the one that it switched to. Returns which thread
     /// that really is.
     fn explain_break(
@@ -156,7 +158,7 @@ impl<O: Output> Intake<O> {
         state: State,
     ) -> Option<ThreadId> {
         let prev = self.find(prev_key);
-        if before.key.is_none() || before.since <= self.blind_until || before.id == prev {
+        if before.id == prev {
             return prev;
         }
         if let Some(running) = before.id {
@@ -268,6 +270,25 @@ impl<O: Output> Intake<O> {
         }
     }
 
+    fn renamed(&mut self, cpu: Cpu, key: TaskKey, comm: Comm, by_other: bool) {
+        // A thread that names itself under its leader's key is in `exec`.
+        let threads = &self.devices.threads;
+        let on_cpu = self.cpus.get(cpu.index()).filter(|on_cpu| self.trusts(on_cpu) && !by_other);
+        let leader = self.find(key).map(|id| threads.get(id).thread).filter(Thread::is_leader);
+        let in_exec = on_cpu.and_then(|on_cpu| on_cpu.id).filter(|id| {
+            let running = threads.get(*id).thread;
+            !running.is_leader() && leader.is_some_and(|leader| leader.pid == running.pid)
+        });
+        if let Some(id) = in_exec {
+            self.promote(id, cpu, key);
+        }
+        match (self.find(key), self.devices.threads.headless(key)) {
+            (Some(id), _) => self.wants_census |= self.rename(id, cpu, comm) && by_other,
+            (None, Some(pid)) => self.devices.threads.rename_process(pid, comm),
+            (None, None) => {}
+        }
+    }
+
     /// Returns whether the name brought the thread into a device's scope.
     fn rename(&mut self, id: ThreadId, cpu: Cpu, comm: Comm) -> bool {
         if self.devices.threads.get(id).thread.comm == comm {
@@ -323,7 +344,7 @@ impl<O: Output> Intake<O> {
         for on_cpu in self.cpus.iter_mut().filter(|on_cpu| on_cpu.id == Some(id)) {
             *on_cpu = OnCpu::default();
         }
-        self.devices.offer(sched::LEAVE, id, cpu);
+        self.devices.offer_with(sched::LEAVE, id, cpu, &true);
         let pid = self.devices.threads.get(id).thread.pid;
         if self.devices.threads.retire(id) {
             self.devices.process_exited(pid);

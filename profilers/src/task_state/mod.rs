@@ -244,7 +244,7 @@ impl TaskState {
                     watched.track.found(event.time, event.cpu, found, &self.blind)
                 })
             }
-            sched::LEAVE => self.leave(id, context.thread(id)),
+            sched::LEAVE => self.leave(id, context.thread(id), batch.payload(event) == Some(true)),
             _ => None,
         };
         if let Some(ended) = ended {
@@ -252,11 +252,11 @@ impl TaskState {
         }
     }
 
-    fn leave(&mut self, id: ThreadId, thread: Thread) -> Option<Ended> {
+    fn leave(&mut self, id: ThreadId, thread: Thread, exited: bool) -> Option<Ended> {
         self.wakers.take(id);
         let Watched { track, statistics } = self.threads.take(id)?;
         match statistics {
-            Some(own) if track.has_exited() => self.exited.push((thread, own.figures())),
+            Some(own) if exited => self.exited.push((thread, own.figures())),
             Some(own) => drop(self.away.insert((thread.pid, thread.tid), (thread, own))),
             None => {}
         }

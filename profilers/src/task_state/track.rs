@@ -151,10 +151,6 @@ impl Track {
         Ended { state: None, unfinished: None, start: self.since, cpu: self.cpu }
     }
 
-    pub(super) fn has_exited(&self) -> bool {
-        self.state == Some(State::Dead)
-    }
-
     pub(super) fn open(&self, blind: &Blindness) -> Option<Open> {
         let state = self.state.filter(|_| !blind.touches(self))?;
         Some(Open { state, start: self.since, at_least: !self.start_seen, cpu: self.cpu })

@@ -1,0 +1,29 @@
+//! The real program on the real kernel, with workloads whose answers are known.
+//!
+//! Tests that need root say so and pass without it, except where `CI` is set. They take turns.
+
+/// Makes each function, which takes a [`harness::Live`], a test on each backend.
+macro_rules! on_both_backends {
+    ($($test:ident),* $(,)?) => {
+        on_both_backends!(@one bpf: $($test)*);
+        on_both_backends!(@one perf: $($test)*);
+    };
+    (@one $backend:ident: $($test:ident)*) => {
+        mod $backend {$(
+            #[test]
+            fn $test() {
+                if let Some(live) = crate::harness::Live::take_turn(stringify!($backend)) {
+                    super::$test(&live);
+                }
+            }
+        )*}
+    };
+}
+
+mod command_line;
+mod counter;
+mod harness;
+mod limits;
+mod output;
+mod scope;
+mod states;

@@ -1,0 +1,9 @@
+//! Tests of the engine and the profilers that need no kernel and no privilege.
+
+mod cloning;
+mod forwarding;
+mod identity;
+mod lifecycle;
+mod probe;
+mod properties;
+mod task_state;

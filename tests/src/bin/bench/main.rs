@@ -1,0 +1,52 @@
+//! The benchmark. `tests/bench` builds and runs it; docs/performance.md gives the method.
+
+mod engine;
+mod footprint;
+mod slowdown;
+mod switch_cost;
+mod tool;
+
+use clap::{Parser, ValueEnum};
+
+#[derive(Parser)]
+struct Arguments {
+    /// The parts to run; all by default
+    parts: Vec<Part>,
+    /// How many times the tools take turns
+    #[arg(long, default_value_t = 7)]
+    rounds: usize,
+    /// In switch-cost, run only the tools whose name contains this
+    #[arg(long, default_value = "")]
+    only: String,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Part {
+    SwitchCost,
+    Footprint,
+    Slowdown,
+    Engine,
+}
+
+fn main() {
+    let Arguments { parts, rounds, only } = Arguments::parse();
+    for part in Part::value_variants().iter().filter(|part| parts.is_empty() || parts.contains(part)) {
+        match part {
+            Part::SwitchCost => switch_cost::run(rounds, &only),
+            Part::Footprint => footprint::run(rounds),
+            Part::Slowdown => slowdown::run(rounds),
+            Part::Engine => engine::run(rounds),
+        }
+        println!();
+    }
+}
+
+/// The value below which this share of `values` lies.
+fn percentile(mut values: Vec<f64>, share: f64) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[((values.len() as f64 * share) as usize).min(values.len() - 1)]
+}
+
+fn median(values: Vec<f64>) -> f64 {
+    percentile(values, 0.5)
+}

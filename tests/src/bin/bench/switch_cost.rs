@@ -1,0 +1,89 @@
+//! What each tool adds to a context switch: the load's slowdown plus the tool's own CPU time.
+
+use std::time::Duration;
+
+use prof_tests::system::{Gated, allowed_cpus};
+use prof_tests::{Rows, number};
+
+use crate::tool::Tool;
+use crate::{median, percentile};
+
+const BURSTS: u32 = 50;
+const SWITCHES: u32 = 3_000;
+/// For a tool to read what the load left in its buffers.
+const DRAINING: Duration = Duration::from_millis(150);
+
+const TOOLS: &[&str] = &[
+    "prof task-state",
+    "prof task-state --perins",
+    "prof task-state --than 10ms",
+    "prof task-state -D",
+    "prof task-state -p BYSTANDER",
+    "prof task-state --backend perf",
+    "runqlat",
+    "cpudist -O",
+    "offcputime",
+    "perf record -a -e sched:sched_switch,sched:sched_wakeup,sched:sched_wakeup_new",
+    "perf sched record",
+    "perf-prof task-state",
+];
+
+#[derive(Default)]
+struct Samples {
+    per_switch: Vec<f64>,
+    own_cpu: Vec<f64>,
+    lost: u64,
+    failure: Option<String>,
+}
+
+pub(crate) fn run(rounds: usize, only: &str) {
+    let cpus = allowed_cpus();
+    let bystander = Gated::start(["sleep", "0", "0"]);
+    let chosen = TOOLS.iter().filter(|line| line.contains(only) || **line == "runqlat");
+    let mut tools: Vec<_> = chosen.map(|line| (*line, Samples::default())).collect();
+    let mut bare = Vec::new();
+    for _ in 0..rounds {
+        for (line, samples) in tools.iter_mut().filter(|(_, samples)| samples.failure.is_none()) {
+            bare.extend(storm(cpus[0]));
+            let line = line.replace("BYSTANDER", &bystander.process.pid().to_string());
+            samples.failure = measure(&line, &cpus, samples).err();
+        }
+    }
+
+    let bare = percentile(bare, 0.05);
+    let parts = |samples: &Samples| (percentile(samples.per_switch.clone(), 0.05) - bare, median(samples.own_cpu.clone()));
+    let yardstick = tools.iter().find(|(line, samples)| *line == "runqlat" && samples.failure.is_none());
+    let yardstick = yardstick.map_or(f64::NAN, |(_, samples)| parts(samples).0 + parts(samples).1);
+    println!("Nanoseconds added to a switch, which takes {bare:.0} bare:\n");
+    println!("| tool | slowdown | own CPU | total | to `runqlat` |\n| --- | --- | --- | --- | --- |");
+    for (line, samples) in &tools {
+        if let Some(failure) = &samples.failure {
+            println!("| `{line}` | did not run: {failure} |");
+            continue;
+        }
+        let (slowdown, own) = parts(samples);
+        let total = slowdown + own;
+        let lost = if samples.lost > 0 { format!(" lost {} events", samples.lost) } else { String::new() };
+        println!("| `{line}` | {slowdown:.0} | {own:.0} | {total:.0} | {:.2} |{lost}", total / yardstick);
+    }
+}
+
+fn measure(line: &str, cpus: &[usize], samples: &mut Samples) -> Result<(), String> {
+    let is_prof = line.starts_with("prof ");
+    let tool = Tool::start(&format!("taskset -c {} {line} {}", cpus[1], if is_prof { "--format json" } else { "" }))?;
+    let before = tool.cpu_time();
+    samples.per_switch.extend(storm(cpus[0]));
+    std::thread::sleep(DRAINING);
+    samples.own_cpu.push((tool.cpu_time() - before) as f64 / f64::from(BURSTS * SWITCHES));
+    let output = tool.stop();
+    if is_prof {
+        samples.lost += Rows::parse(&output).of("lost").with("cause", "overflow").sum("events");
+    }
+    Ok(())
+}
+
+/// The time of one switch in each burst.
+fn storm(cpu: usize) -> Vec<f64> {
+    let rows = Gated::start(format!("storm {cpu} {BURSTS} {SWITCHES}").split(' ')).run_to_exit();
+    rows.only()["nanos"].as_array().unwrap().iter().map(|burst| number(burst) as f64 / f64::from(SWITCHES)).collect()
+}

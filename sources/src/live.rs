@@ -142,15 +142,15 @@ struct Reader {
 impl Reader {
     fn run(mut self, empty: &Receiver<Round>, filled: &Sender<Result<Round>>) {
         host::raise_priority();
-        // Soon enough to show the first events at once, and late enough to have some.
-        let mut timeout = self.tap.slack() + Nanos::millis(5);
+        let start = host::now();
         for mut round in empty {
+            // Rounds start out frequent, so that the first events show at once.
+            let timeout = self.period.min(host::now() - start + HURRIED_PERIOD);
             let outcome = self.wait(timeout).and_then(|()| self.fill(&mut round));
             let failed = outcome.is_err();
             if filled.send(outcome.map(|()| round)).is_err() || failed {
                 return;
             }
-            timeout = self.period;
         }
     }
 

@@ -48,7 +48,8 @@ pub(crate) fn open(
     let cpus = host::possible_cpus()?.iter().last().map_or(1, |last| last.index() + 1);
     let slots = settings.buffer_bytes(USUAL_RING_BYTES, cpus) / (SLOT_WORDS * size_of::<u64>());
     let sizes = Sizes { cpus, slots, wake_level: settings.wake_level(slots) };
-    let Loaded { mut ebpf, attached, scope_words } = load::load(scope, needs, &sizes, notes)?;
+    let Loaded { mut ebpf, attached, scope_words } =
+        sys::with_memory_returned(|| load::load(scope, needs, &sizes, notes))?;
 
     let rings = Rings {
         controls: share(&ebpf, "rings", cpus * ring::WORDS)?,

@@ -1,4 +1,4 @@
-//! The two things that `aya` does not offer: mapped arrays, and a program's count of skipped runs.
+//! The calls that neither `aya` nor `rustix` offers.
 
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd};
@@ -23,6 +23,23 @@ impl SharedWords {
             std::slice::from_raw_parts(self.0.as_ptr().cast(), self.0.len() / size_of::<u64>())
         }
     }
+}
+
+/// Runs `load`, and hands back the 20 MB that `aya` uses meanwhile for the kernel's types.
+pub(super) fn with_memory_returned<T>(load: impl FnOnce() -> T) -> T {
+    // Left alone, glibc stops mapping large blocks separately after it has freed one.
+    // SAFETY: it only sets a parameter of the allocator.
+    #[cfg(target_env = "gnu")]
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 128 << 10)
+    };
+    let loaded = load();
+    // SAFETY: it only releases memory that is already free.
+    #[cfg(target_env = "gnu")]
+    unsafe {
+        libc::malloc_trim(0)
+    };
+    loaded
 }
 
 /// How often the kernel did not run the program because it was already running on that CPU.

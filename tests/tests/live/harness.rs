@@ -25,7 +25,7 @@ pub(crate) fn skip(why: &str) {
     assert!(std::env::var_os("CI").is_none(), "CI must not skip: {why}");
     let test = std::thread::current().name().unwrap_or_default().to_owned();
     // Straight to stderr, since the test runner hides what a passing test prints.
-    writeln!(std::io::stderr(), "skipping {test}: {why}").unwrap();
+    std::io::stderr().write_all(format!("skipping {test}: {why}\n").as_bytes()).unwrap();
 }
 
 impl Live {

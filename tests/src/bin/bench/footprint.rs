@@ -12,12 +12,18 @@ use crate::tool::{Tool, command};
 
 pub(crate) fn run(rounds: usize) {
     println!("With a storm on every CPU, at default settings:\n");
-    println!("| backend | first event shown (ms) | events a second | overflowed | peak memory (MB) |");
+    println!(
+        "| backend | first event shown (ms) | events a second | overflowed | peak memory (MB) |"
+    );
     println!("| --- | --- | --- | --- | --- |");
     for backend in ["bpf", "perf"] {
         let first = median((0..rounds).map(|_| first_event_millis(backend)).collect());
-        let prof = Tool::start(&format!("prof task-state --format json --backend {backend}")).unwrap();
-        let mut storms: Vec<_> = allowed_cpus().iter().map(|cpu| Gated::start(format!("storm {cpu} 1000 3000").split(' '))).collect();
+        let prof =
+            Tool::start(&format!("prof task-state --format json --backend {backend}")).unwrap();
+        let mut storms: Vec<_> = allowed_cpus()
+            .iter()
+            .map(|cpu| Gated::start(format!("storm {cpu} 1000 3000").split(' ')))
+            .collect();
         let start = Instant::now();
         storms.iter_mut().for_each(Gated::release);
         storms.iter_mut().for_each(|storm| drop(storm.done()));
@@ -34,7 +40,9 @@ fn first_event_millis(backend: &str) -> f64 {
     let mut ticker = Gated::start(["sleep", "99999", "1"]);
     ticker.release();
     let start = Instant::now();
-    let mut prof = Owned::spawn(command(&format!("prof task-state --than 0 --backend {backend}")).stdout(Stdio::piped()));
+    let mut prof = Owned::spawn(
+        command(&format!("prof task-state --than 0 --backend {backend}")).stdout(Stdio::piped()),
+    );
     let mut line = String::new();
     BufReader::new(prof.0.stdout.take().unwrap()).read_line(&mut line).unwrap();
     assert!(line.contains(" us since "), "{line}");

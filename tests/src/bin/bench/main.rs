@@ -30,7 +30,9 @@ enum Part {
 
 fn main() {
     let Arguments { parts, rounds, only } = Arguments::parse();
-    for part in Part::value_variants().iter().filter(|part| parts.is_empty() || parts.contains(part)) {
+    for part in
+        Part::value_variants().iter().filter(|part| parts.is_empty() || parts.contains(part))
+    {
         match part {
             Part::SwitchCost => switch_cost::run(rounds, &only),
             Part::Footprint => footprint::run(rounds),

@@ -51,11 +51,16 @@ pub(crate) fn run(rounds: usize, only: &str) {
     }
 
     let bare = percentile(bare, 0.05);
-    let parts = |samples: &Samples| (percentile(samples.per_switch.clone(), 0.05) - bare, median(samples.own_cpu.clone()));
-    let yardstick = tools.iter().find(|(line, samples)| *line == "runqlat" && samples.failure.is_none());
+    let parts = |samples: &Samples| {
+        (percentile(samples.per_switch.clone(), 0.05) - bare, median(samples.own_cpu.clone()))
+    };
+    let yardstick =
+        tools.iter().find(|(line, samples)| *line == "runqlat" && samples.failure.is_none());
     let yardstick = yardstick.map_or(f64::NAN, |(_, samples)| parts(samples).0 + parts(samples).1);
     println!("Nanoseconds added to a switch, which takes {bare:.0} bare:\n");
-    println!("| tool | slowdown | own CPU | total | to `runqlat` |\n| --- | --- | --- | --- | --- |");
+    println!(
+        "| tool | slowdown | own CPU | total | to `runqlat` |\n| --- | --- | --- | --- | --- |"
+    );
     for (line, samples) in &tools {
         if let Some(failure) = &samples.failure {
             println!("| `{line}` | did not run: {failure} |");
@@ -63,14 +68,22 @@ pub(crate) fn run(rounds: usize, only: &str) {
         }
         let (slowdown, own) = parts(samples);
         let total = slowdown + own;
-        let lost = if samples.lost > 0 { format!(" lost {} events", samples.lost) } else { String::new() };
-        println!("| `{line}` | {slowdown:.0} | {own:.0} | {total:.0} | {:.2} |{lost}", total / yardstick);
+        let lost =
+            if samples.lost > 0 { format!(" lost {} events", samples.lost) } else { String::new() };
+        println!(
+            "| `{line}` | {slowdown:.0} | {own:.0} | {total:.0} | {:.2} |{lost}",
+            total / yardstick
+        );
     }
 }
 
 fn measure(line: &str, cpus: &[usize], samples: &mut Samples) -> Result<(), String> {
     let is_prof = line.starts_with("prof ");
-    let tool = Tool::start(&format!("taskset -c {} {line} {}", cpus[1], if is_prof { "--format json" } else { "" }))?;
+    let tool = Tool::start(&format!(
+        "taskset -c {} {line} {}",
+        cpus[1],
+        if is_prof { "--format json" } else { "" }
+    ))?;
     let before = tool.cpu_time();
     samples.per_switch.extend(storm(cpus[0]));
     std::thread::sleep(DRAINING);
@@ -85,5 +98,10 @@ fn measure(line: &str, cpus: &[usize], samples: &mut Samples) -> Result<(), Stri
 /// The time of one switch in each burst.
 fn storm(cpu: usize) -> Vec<f64> {
     let rows = Gated::start(format!("storm {cpu} {BURSTS} {SWITCHES}").split(' ')).run_to_exit();
-    rows.only()["nanos"].as_array().unwrap().iter().map(|burst| number(burst) as f64 / f64::from(SWITCHES)).collect()
+    rows.only()["nanos"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|burst| number(burst) as f64 / f64::from(SWITCHES))
+        .collect()
 }

@@ -32,11 +32,18 @@ impl Tool {
     pub(crate) fn start(line: &str) -> Result<Self, String> {
         let folder = TempDir::new().unwrap();
         let file = |name| File::create(folder.path().join(name)).unwrap();
-        let mut process = Owned::spawn(command(line).current_dir(&folder).stdout(file("out")).stderr(file("err")));
+        let mut process = Owned::spawn(
+            command(line).current_dir(&folder).stdout(file("out")).stderr(file("err")),
+        );
         std::thread::sleep(SETTLING);
         match process.0.try_wait().unwrap() {
             None => Ok(Self { process, folder }),
-            Some(_) => Err(fs::read_to_string(folder.path().join("err")).unwrap().lines().last().unwrap_or_default().into()),
+            Some(_) => Err(fs::read_to_string(folder.path().join("err"))
+                .unwrap()
+                .lines()
+                .last()
+                .unwrap_or_default()
+                .into()),
         }
     }
 

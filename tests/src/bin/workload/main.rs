@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use clap::{Parser, Subcommand};
 use prof_tests::system::{allowed_cpus, pin};
 use serde_json::json;
-use sys::{name_thread, print_account, print_line};
+use sys::{name_thread, print_account};
 
 #[derive(Parser)]
 struct Arguments {
@@ -67,12 +67,12 @@ fn main() {
         name_thread(name.as_bytes());
     }
     if gated {
-        print_line("ready");
+        println!("ready");
         std::io::stdin().read_line(&mut String::new()).unwrap();
     }
     work(workload);
     if gated {
-        print_line("done");
+        println!("done");
         std::io::stdin().read_to_end(&mut Vec::new()).unwrap();
     }
 }
@@ -211,7 +211,9 @@ fn starve(millis: u64, pin_here: impl Fn() + Sync) {
         threads.spawn(|| {
             name_thread(b"starved");
             pin_here();
-            while !over.load(Relaxed) {}
+            while !over.load(Relaxed) {
+                spin(1);
+            }
         });
         sleeps(1, 20);
         pin_here();
@@ -281,5 +283,5 @@ fn storm(cpu: usize, bursts: u32, switches: u32) {
     };
     let times: Vec<u64> = (0..bursts).map(&mut burst).collect();
     sys::wait_for_children();
-    print_line(&json!({ "type": "bursts", "nanos": times }).to_string());
+    println!("{}", json!({ "type": "bursts", "nanos": times }));
 }

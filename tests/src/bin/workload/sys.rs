@@ -1,7 +1,6 @@
 //! The system calls of workloads that have no safe wrapper.
 
 use std::ffi::CString;
-use std::io::Write;
 
 use serde_json::json;
 
@@ -26,10 +25,6 @@ pub(crate) fn print_account() {
     });
     // One write and no lock, so that threads do not block on each other after counting.
     rustix::io::write(rustix::stdio::stdout(), format!("{account}\n").as_bytes()).unwrap();
-}
-
-pub(crate) fn print_line(line: &str) {
-    writeln!(std::io::stdout(), "{line}").unwrap();
 }
 
 pub(crate) fn name_thread(name: &[u8]) {

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use crossbeam_channel::{Receiver, select};
 use prof_core::{Counters, Engine, Graph, Nanos};
-use prof_sources::{Launched, Live, Scope, Started, host};
+use prof_sources::{Launched, Live, Namer, Scope, Started, host};
 use rustix::process::Signal;
 
 use crate::args::Invocation;
@@ -28,6 +28,8 @@ pub(crate) fn run(Invocation { profiler, device, common }: Invocation) -> Result
     let mut graph = Graph::default();
     graph.add(profiler, device, &[]);
     let mut engine = Engine::new(graph, plan, printer)?;
+    engine.output().check_flames()?;
+    engine.resolve_with(Box::new(Namer::default()));
     if matches!(scope, Scope::Attached { .. }) {
         engine.end_when_empty();
     }

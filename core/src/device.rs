@@ -3,6 +3,7 @@
 use crate::engine::{Emitted, Threads};
 use crate::event::Span;
 use crate::report::{Output, Report};
+use crate::stack::{Frames, Stack, StackId, StackNeeds, Stacks};
 use crate::{
     Batch, Cpu, CpuSet, Event, Gap, Kind, NameFilter, Nanos, Payload, Plan, Schema, StateSet,
     Thread, ThreadId, Window,
@@ -27,6 +28,11 @@ pub type Outcome = Result<(), Error>;
 /// repeating `sample`, `lost`, `interval` and `fork`, and never one within another.
 #[allow(unused_variables)]
 pub trait Device {
+    /// Devices to run ahead of this one and feed it, each with its name.
+    fn sources(&self) -> Vec<(String, Box<dyn Device>)> {
+        Vec::new()
+    }
+
     /// Says which events it wants and which it emits. Clones skip this and `filter`.
     fn init(&mut self, setup: &mut Setup) -> Outcome;
 
@@ -78,11 +84,18 @@ pub struct Filter {
     /// Whether it takes events of all CPUs and applies [`Setup::cpus`] itself. Following a thread
     /// needs that: its wakeup may happen on any CPU.
     pub every_cpu: bool,
+    /// Which stacks to take. A source may take more.
+    pub stacks: StackNeeds,
 }
 
 impl Default for Filter {
     fn default() -> Self {
-        Self { names: None, switch_outs: StateSet::ALL, every_cpu: false }
+        Self {
+            names: None,
+            switch_outs: StateSet::ALL,
+            every_cpu: false,
+            stacks: StackNeeds::default(),
+        }
     }
 }
 
@@ -91,6 +104,7 @@ pub struct Setup<'a> {
     pub(crate) plan: &'a Plan,
     pub(crate) schemas: &'a mut Vec<Schema>,
     pub(crate) offered: &'a [Kind],
+    pub(crate) is_source: bool,
     pub(crate) wants: Vec<Kind>,
     pub(crate) emits: Vec<Kind>,
     pub(crate) output: &'a mut dyn Output,
@@ -134,19 +148,26 @@ impl Setup<'_> {
         self.plan.whole_system
     }
 
-    /// Tells the user something about the options.
-    pub fn note(&mut self, note: String) {
-        self.output.report(Report::Note(note));
+    /// Whether this device feeds another, which then does the reporting.
+    pub fn is_source(&self) -> bool {
+        self.is_source
+    }
+
+    /// Adds to the run's output.
+    pub fn report(&mut self, report: Report) {
+        self.output.report(report);
     }
 }
 
 /// What a running device may do.
 pub struct Context<'a> {
     pub(crate) now: Nanos,
+    pub(crate) has_run: bool,
     pub(crate) process: Option<Thread>,
     pub(crate) threads: &'a Threads,
     pub(crate) schemas: &'a [Schema],
     pub(crate) emitted: &'a mut Emitted,
+    pub(crate) stacks: &'a mut Stacks,
     pub(crate) output: &'a mut dyn Output,
     pub(crate) close_requested: bool,
 }
@@ -155,6 +176,11 @@ impl Context<'_> {
     /// The watermark: no later batch holds an earlier event.
     pub fn now(&self) -> Nanos {
         self.now
+    }
+
+    /// Whether the device was ever enabled. `deinit` comes even if the run failed to start.
+    pub fn has_run(&self) -> bool {
+        self.has_run
     }
 
     /// For a clone, its process's main thread under its latest name.
@@ -170,6 +196,21 @@ impl Context<'_> {
     /// The name and fields of a kind of event.
     pub fn schema(&self, kind: Kind) -> Option<&Schema> {
         self.schemas.get(kind.index())
+    }
+
+    /// The stack that a field of an event being shown refers to, if any.
+    pub fn stack(&self, id: StackId) -> Option<Stack> {
+        self.stacks.get(id)
+    }
+
+    /// A field that refers to `stack`, for an event about to be emitted.
+    pub fn share(&mut self, stack: Option<Stack>) -> StackId {
+        self.stacks.share(stack)
+    }
+
+    /// Unwinds and names a stack. This is slow.
+    pub fn frames(&mut self, stack: &Stack) -> Frames {
+        self.stacks.frames(stack, self.output)
     }
 
     /// Whether any device consumes this kind.

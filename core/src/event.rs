@@ -116,6 +116,15 @@ pub enum GapCause {
     /// buffer was full. Kernels do this when tracing is off in some context, so it touches only
     /// the threads that ran there: any other that did would show the same break.
     Unreported,
+    /// There was no room for stacks. The scheduler's own events are all there.
+    Stacks,
     /// The device that made them failed.
     Failure,
+}
+
+impl GapCause {
+    /// Whether a thread may have been woken, run and blocked again with no trace.
+    pub fn hides_threads(self) -> bool {
+        !matches!(self, Self::Unreported | Self::Stacks)
+    }
 }

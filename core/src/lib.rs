@@ -59,6 +59,7 @@ pub mod report;
 pub mod sched;
 mod schema;
 pub mod source;
+pub mod stack;
 mod state;
 mod thread;
 mod time;

@@ -1,8 +1,11 @@
 //! What devices and the engine have to say, as data. Only the command line renders it.
 
+use std::path::PathBuf;
+
 use serde::Serialize;
 use serde_json::{Map, Value};
 
+use crate::stack::Frame;
 use crate::{Error, Gap, Nanos, Thread, Window};
 
 /// Where reports go.
@@ -33,6 +36,33 @@ pub enum Report {
     Lost(Gap),
     /// Every device has reported on this window.
     WindowEnd(Window),
+    /// A flame graph will go to this file, so a fault there can be found before the run.
+    FlameGraphAhead(PathBuf),
+    /// Weighted stacks for a file.
+    FlameGraph(FlameGraph),
+}
+
+/// Weighted stacks.
+#[derive(Clone, Debug, PartialEq)]
+pub struct FlameGraph {
+    /// The file, whose ending chooses the format.
+    pub path: PathBuf,
+    /// What the weights are.
+    pub measure: Measure,
+    /// Each stack, outermost frame first, and its weight.
+    pub stacks: Vec<(Vec<Frame>, u64)>,
+}
+
+/// What a flame graph's weights are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Measure {
+    /// Microseconds off a CPU.
+    Waiting,
+    /// Samples on a CPU.
+    Samples,
+    /// Microseconds on a CPU or off it.
+    Wall,
 }
 
 /// Named values, and how to show them.
@@ -124,6 +154,11 @@ pub enum Style {
     Time,
     /// A [`Waker`](crate::sched::Waker).
     Waker,
+    /// A share of a hundred.
+    Percent,
+    /// On lines of their own, the `stack` and `kernel_frames` of the object in this field, or of
+    /// the row if the field's name is empty. Nothing, if there is no stack.
+    Stack,
     /// These words if the value is true, else nothing.
     Flag(&'static str),
 }

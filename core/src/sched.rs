@@ -5,6 +5,9 @@ use std::mem::offset_of;
 use bytemuck::{CheckedBitPattern, NoUninit};
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
+use crate::stack::Moment;
+#[cfg(doc)]
+use crate::stack::StackId;
 use crate::{FieldType, Kind, Schema, State, Thread};
 
 /// The thread came into the device's scope: it was born, found, renamed or moved. No fields.
@@ -21,6 +24,25 @@ pub const SWITCH_OUT: Kind = Kind(4);
 pub const WAKEUP: Kind = Kind(5);
 /// Something began to wake the thread, which may not have left its CPU yet. See [`Waker`].
 pub const WAKING: Kind = Kind(6);
+
+/// The thread's stack as it [left its CPU](Moment::Leaving). The one field is a [`StackId`].
+/// A source gives either this or [`RESUMING_STACK`].
+pub const LEAVING_STACK: Kind = Kind(7);
+/// The thread's stack as it [came back](Moment::Resuming). The one field is a [`StackId`].
+pub const RESUMING_STACK: Kind = Kind(8);
+/// The stack of the thread's [waker](Moment::Waking). The one field is a [`StackId`].
+pub const WAKER_STACK: Kind = Kind(9);
+/// The stack of the [running](Moment::Sampled) thread. The one field is a [`StackId`].
+pub const CPU_SAMPLE: Kind = Kind(10);
+
+pub(crate) fn stack_kind(moment: Moment) -> Kind {
+    match moment {
+        Moment::Leaving => LEAVING_STACK,
+        Moment::Resuming => RESUMING_STACK,
+        Moment::Waking => WAKER_STACK,
+        Moment::Sampled => CPU_SAMPLE,
+    }
+}
 
 /// What a census saw. The event's CPU is where the thread last ran.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, NoUninit, CheckedBitPattern)]
@@ -50,6 +72,11 @@ pub enum WakerKind {
 
 impl WakerKind {
     const NAMES: &[&str] = &["unknown", "task", "timer", "irq", "softirq"];
+
+    /// What reports call it.
+    pub fn name(self) -> &'static str {
+        Self::NAMES[self as usize]
+    }
 }
 
 /// Who woke a thread.
@@ -84,7 +111,7 @@ impl Waker {
 impl Serialize for Waker {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut map = serializer.serialize_map(None)?;
-        map.serialize_entry("kind", WakerKind::NAMES[self.kind as usize])?;
+        map.serialize_entry("kind", self.kind.name())?;
         if self.kind == WakerKind::Task {
             map.serialize_entry("tid", &self.thread.tid)?;
             map.serialize_entry("pid", &self.thread.pid)?;
@@ -97,6 +124,7 @@ impl Serialize for Waker {
 /// The schemas of the kinds above, in their order.
 pub(crate) fn schemas() -> Vec<Schema> {
     let state = ("state", 0, FieldType::Symbol(State::LETTERS));
+    let stack = ("stack", 0, FieldType::Stack);
     vec![
         Schema::new("thread:enter", &[]),
         Schema::new("thread:leave", &[("exited", 0, FieldType::U8)]),
@@ -108,5 +136,9 @@ pub(crate) fn schemas() -> Vec<Schema> {
         Schema::new("thread:switch_out", &[state]),
         Schema::new("thread:wakeup", &[]),
         Schema::new("thread:waking", &Waker::fields(0)),
+        Schema::new("thread:leaving_stack", &[stack]),
+        Schema::new("thread:resuming_stack", &[stack]),
+        Schema::new("thread:waker_stack", &[stack]),
+        Schema::new("thread:cpu_sample", &[stack]),
     ]
 }

@@ -1,6 +1,7 @@
 //! Descriptions of events, by which a device can read events whose types it does not know.
 
 use crate::Comm;
+use crate::stack::StackId;
 
 /// The name and fields of one kind of event.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -45,6 +46,8 @@ pub enum FieldType {
     Symbol(&'static [&'static str]),
     /// A thread's name.
     Comm,
+    /// A [`StackId`].
+    Stack,
 }
 
 /// What a field holds.
@@ -55,6 +58,8 @@ pub enum FieldValue {
     Unsigned(u64),
     /// A name.
     Text(String),
+    /// A stack.
+    Stack(StackId),
 }
 
 impl Field {
@@ -67,6 +72,7 @@ impl Field {
             FieldType::U32 => Unsigned(u32::from_ne_bytes(*bytes.first_chunk()?).into()),
             FieldType::U64 => Unsigned(u64::from_ne_bytes(*bytes.first_chunk()?)),
             FieldType::Symbol(names) => Text((*names.get(usize::from(*bytes.first()?))?).into()),
+            FieldType::Stack => FieldValue::Stack(bytemuck::cast(*bytes.first_chunk::<4>()?)),
             FieldType::Comm => Text(Comm::new(bytes).text().into()),
         })
     }

@@ -2,6 +2,7 @@
 
 use crate::cpus::grown_to;
 use crate::sched::WakerKind;
+use crate::stack::{Moment, Stack, StackNeeds};
 use crate::{Comm, Cpu, Gap, NameFilter, Nanos, Pid, State, StateSet, Thread};
 
 /// What the devices ask of a source. Giving more is harmless: the engine filters again.
@@ -17,6 +18,8 @@ pub struct Needs {
     pub wakers: bool,
     /// If given, only threads with these names matter.
     pub names: Option<NameFilter>,
+    /// Stacks.
+    pub stacks: StackNeeds,
 }
 
 /// Which switches a source delivers. It tells the engine when a break in the chain is a loss.
@@ -140,6 +143,8 @@ pub enum What {
         /// Whether the cgroup is in scope.
         inside: bool,
     },
+    /// A stack that belongs with this thread.
+    Stack(TaskKey, Moment, Box<Stack>),
     /// A census found a thread. It is stamped with the census's start, parents first.
     Listed(Box<CensusEntry>),
     /// The census that started at this time is over: older threads that it missed are gone.
@@ -185,6 +190,11 @@ impl Round {
     #[inline]
     pub fn buffer(&mut self, index: usize) -> &mut Vec<Record> {
         grown_to(&mut self.buffers, index)
+    }
+
+    /// How many records it holds.
+    pub fn records(&self) -> usize {
+        self.buffers.iter().map(Vec::len).sum()
     }
 
     /// Adds a record to a buffer.

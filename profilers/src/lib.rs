@@ -3,4 +3,6 @@
 
 #![forbid(unsafe_code)]
 
+mod profile;
+mod stacks;
 pub mod task_state;

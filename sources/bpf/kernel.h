@@ -84,6 +84,19 @@ struct thread_info {
     };
 };
 
+struct mm_struct {
+    struct {
+        unsigned long start_stack;
+    };
+};
+/* These two are x86's. */
+struct pt_regs {
+    unsigned long ip, sp, bp;
+};
+struct thread_struct {
+    unsigned long fsbase;
+};
+
 struct task_struct {
     struct thread_info thread_info;
     u32 __state;
@@ -100,6 +113,8 @@ struct task_struct {
     struct task_struct *real_parent;
     struct pid *thread_pid;
     struct css_set *cgroups;
+    struct mm_struct *mm;
+    struct thread_struct thread;
 };
 
 struct bpf_iter_meta {
@@ -115,12 +130,15 @@ struct bpf_iter__task {
 static void *(*const bpf_map_lookup_elem)(void *map, const void *key) = (void *)1;
 static u64 (*const bpf_ktime_get_ns)(void) = (void *)5;
 static u32 (*const bpf_get_smp_processor_id)(void) = (void *)8;
+static long (*const bpf_get_stack)(void *context, void *to, u32 size, u64 flags) = (void *)67;
+static long (*const bpf_probe_read_user)(void *to, u32 size, u64 from) = (void *)112;
 static long (*const bpf_probe_read_kernel)(void *to, u32 size, const void *from) = (void *)113;
 static long (*const bpf_probe_read_kernel_str)(void *to, u32 size, const void *from) = (void *)115;
 static long (*const bpf_seq_write)(struct seq_file *file, const void *data, u32 size) = (void *)127;
 static long (*const bpf_ringbuf_output)(void *ring, void *data, u64 size, u64 flags) = (void *)130;
 static u64 (*const bpf_ringbuf_query)(void *ring, u64 what) = (void *)134;
 static struct task_struct *(*const bpf_get_current_task_btf)(void) = (void *)158;
+static struct pt_regs *(*const bpf_task_pt_regs)(struct task_struct *task) = (void *)175;
 
 /* Reads through a pointer whose type the verifier does not know. Gives zero on a fault. */
 #define READ(field)                                                                                \

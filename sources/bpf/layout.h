@@ -6,12 +6,14 @@
 #define TID_BITS 22 /* the kernel's limit on pid_max */
 
 enum state { RUNNING, RUN_DELAY, SLEEPING, UNINTERRUPTIBLE, STOPPED, TRACED, IDLE, PARKED, DEAD };
+enum moment { NEVER, LEAVING, RESUMING, WAKING_UP, SAMPLED, MOMENTS };
 enum waker { BY_UNKNOWN, BY_TASK, BY_TIMER, BY_IRQ, BY_SOFTIRQ };
 
 /* Fixed at load time, so the verifier drops the branches that a run does not need. */
 struct settings {
     u64 cgroups[MOST_CGROUPS];
     u64 preempt_count_from_runqueue; /* a distance between per-CPU variables, or 0 if unknown */
+    u64 stack_threshold;             /* nanoseconds off a CPU */
     u32 interrupt_bits;              /* those of the preemption count that mean a hard interrupt */
     u32 cgroup_count;
     u32 cgroup_hierarchy;
@@ -24,26 +26,38 @@ struct settings {
     u8 by_process;
     u8 by_thread;
     u8 follow_children;
-    u8 wakers;
     u8 weak_memory_order;
-    u8 padding[2];
+    u8 wait_stacks; /* NEVER, or the moment at which they are taken */
+    u8 waker_stacks;
+    u8 user_stacks;
+    u8 kernel_stacks;
+    u8 sample_callers;
+    u8 padding[6];
 };
 
-/* One CPU's ring. The reader's half has a cache line of its own. */
+struct losses {
+    u64 count;
+    u64 first_at;
+    u64 last_at;
+    u64 seen; /* how many the reader knows of */
+};
+
+/* One CPU's ring, in three cache lines: the writer's, the rarely written, and the reader's. */
 struct ring {
     u64 head;
     u64 writing_slot;
-    u64 writing_notices;
-    u64 lost;
-    u64 first_lost_at;
-    u64 last_lost_at;
-    u64 woken_for_tail; /* plus one */
+    u64 writing_notices; /* or stacks */
+    u64 woken_for_tail;  /* plus one */
+    u64 preempt_count_at;
     u32 in_hrtimer;
     u32 in_wheel_timer;
+    u64 writer_padding[2];
+
+    struct losses lost;
+    struct losses lost_stacks;
 
     u64 tail;
-    u64 lost_seen;
-    u64 padding[6];
+    u64 reader_padding[7];
 };
 
 enum slot_kind { SWITCH, WAKEUP, WAKING };
@@ -73,6 +87,21 @@ struct notice {
     u8 whole_process;
     u8 padding[6];
     char comm[16];
+};
+
+#define KERNEL_FRAMES 64
+
+/* A copy of the thread's user stack follows this. */
+struct stack_head {
+    u64 time;
+    u64 ip, sp, bp; /* zero if there is no user part */
+    u32 subject;
+    u32 tid;
+    u32 pid;
+    u16 cpu;
+    u8 moment;
+    u8 in_interrupt;
+    u64 kernel[KERNEL_FRAMES]; /* zeros after the last */
 };
 
 const volatile struct settings settings = {};

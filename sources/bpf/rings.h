@@ -49,15 +49,16 @@ INLINE void publish(u64 *field, u64 value)
     COMPILER_BARRIER();
 }
 
-INLINE void count_loss(struct ring *ring, u64 time)
+INLINE void count_loss(struct losses *losses, u64 time)
 {
-    if (SHARED(ring->lost) == SHARED(ring->lost_seen))
-        SHARED(ring->first_lost_at) = time;
-    publish(&ring->last_lost_at, time);
-    __sync_fetch_and_add(&ring->lost, 1);
+    if (SHARED(losses->count) == SHARED(losses->seen))
+        SHARED(losses->first_at) = time;
+    publish(&losses->last_at, time);
+    __sync_fetch_and_add(&losses->count, 1);
 }
 
-INLINE void write_slot(struct ring *ring, u32 cpu, enum slot_kind kind, u32 detail, u32 tid, u32 other)
+/* Returns the slot's time. */
+INLINE u64 write_slot(struct ring *ring, u32 cpu, enum slot_kind kind, u32 detail, u32 tid, u32 other)
 {
     publish(&ring->writing_slot, 1);
     u64 time = bpf_ktime_get_ns();
@@ -70,7 +71,7 @@ INLINE void write_slot(struct ring *ring, u32 cpu, enum slot_kind kind, u32 deta
         slot->other = other;
         publish(&ring->head, head + 1);
     } else {
-        count_loss(ring, time);
+        count_loss(&ring->lost, time);
     }
     publish(&ring->writing_slot, 0);
 
@@ -79,6 +80,14 @@ INLINE void write_slot(struct ring *ring, u32 cpu, enum slot_kind kind, u32 deta
         u64 doorbell = 0;
         bpf_ringbuf_output(&notices, &doorbell, sizeof doorbell, RINGBUF_FORCE_WAKEUP);
     }
+    return time;
+}
+
+INLINE u64 wakeup_for(void *buffer, bool is_urgent)
+{
+    bool is_filling = bpf_ringbuf_query(buffer, RINGBUF_AVAILABLE) >
+                      bpf_ringbuf_query(buffer, RINGBUF_SIZE) / 8;
+    return is_urgent || is_filling ? RINGBUF_FORCE_WAKEUP : RINGBUF_NO_WAKEUP;
 }
 
 INLINE void send_notice(struct notice *notice)
@@ -89,10 +98,7 @@ INLINE void send_notice(struct notice *notice)
         return;
     __sync_fetch_and_add(&ring->writing_notices, 1);
     notice->time = bpf_ktime_get_ns();
-    bool filling = bpf_ringbuf_query(&notices, RINGBUF_AVAILABLE) >
-                   bpf_ringbuf_query(&notices, RINGBUF_SIZE) / 4;
-    u64 wakeup = filling ? RINGBUF_FORCE_WAKEUP : RINGBUF_NO_WAKEUP;
-    if (bpf_ringbuf_output(&notices, notice, sizeof *notice, wakeup))
-        count_loss(ring, notice->time);
+    if (bpf_ringbuf_output(&notices, notice, sizeof *notice, wakeup_for(&notices, 0)))
+        count_loss(&ring->lost, notice->time);
     __sync_fetch_and_add(&ring->writing_notices, -1);
 }

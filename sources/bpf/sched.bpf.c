@@ -3,6 +3,7 @@
  * A tracepoint program's argument is the array of the tracepoint's own arguments. */
 #include "rings.h"
 #include "scope.h"
+#include "stacks.h"
 
 /* The kernel lets only GPL-compatible programs read its structures. */
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
@@ -34,13 +35,41 @@ int sched_switch(u64 *arguments)
     bool preempted = (u8)arguments[0];
     enum state state = preempted ? RUN_DELAY : blocked_state(prev, arguments[3]);
     /* Like births and names, deaths are recorded for all: any thread may be a waker. */
-    if (state != DEAD && !(settings.switch_outs >> state & 1 && in_scope(prev)) &&
-        !(settings.switch_ins && in_scope(next)))
+    bool starts_wait = state != DEAD && settings.switch_outs >> state & 1 && in_scope(prev);
+    if (state != DEAD && !starts_wait && !(settings.switch_ins && in_scope(next)))
         return 0;
     u32 cpu = bpf_get_smp_processor_id();
     struct ring *ring = ring_of(cpu);
-    if (ring)
-        write_slot(ring, cpu, SWITCH, state, prev->pid, next->pid);
+    if (!ring)
+        return 0;
+    u64 time = write_slot(ring, cpu, SWITCH, state, prev->pid, next->pid);
+    if (settings.wait_stacks && starts_wait && prev->pid) {
+        note_waiting(prev->pid, time);
+        if (settings.wait_stacks == LEAVING)
+            send_stack(arguments, LEAVING, prev->pid, 0);
+    }
+    return 0;
+}
+
+/* The thread is back, and has not yet returned from the calls that it waited in. */
+SEC("tp_btf/sched_exit_tp")
+int sched_exit_tp(u64 *arguments)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    if (!(u8)arguments[0] || !task->pid || !in_scope(task))
+        return 0;
+    if (has_waited(task->pid, bpf_ktime_get_ns(), settings.stack_threshold))
+        send_stack(arguments, RESUMING, task->pid, 0);
+    note_waiting(task->pid, NOT_WAITING);
+    return 0;
+}
+
+SEC("perf_event")
+int sample(void *context)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    if (task->pid && in_scope(task))
+        send_stack(context, SAMPLED, task->pid, 0);
     return 0;
 }
 
@@ -81,8 +110,10 @@ INLINE enum waker waking_context(struct ring *ring, struct task_struct *current)
         count = current->thread_info.preempt_count;
     } else if (settings.preempt_count_from_runqueue && FIELD_EXISTS(current->se.cfs_rq->rq)) {
         /* The run queue is the one per-CPU variable that a task points to. */
-        char *runqueue = (char *)READ(current->se.cfs_rq->rq);
-        if (bpf_probe_read_kernel(&count, sizeof count, runqueue + settings.preempt_count_from_runqueue))
+        if (!ring->preempt_count_at)
+            ring->preempt_count_at =
+                (u64)READ(current->se.cfs_rq->rq) + settings.preempt_count_from_runqueue;
+        if (bpf_probe_read_kernel(&count, sizeof count, (void *)ring->preempt_count_at))
             return BY_UNKNOWN;
     } else {
         return ring->in_hrtimer || ring->in_wheel_timer ? BY_TIMER : BY_UNKNOWN;
@@ -103,8 +134,14 @@ int sched_waking(u64 *arguments)
         return 0;
     u32 cpu = bpf_get_smp_processor_id();
     struct ring *ring = ring_of(cpu);
-    if (ring)
-        write_slot(ring, cpu, WAKING, waking_context(ring, current), task->pid, current->pid);
+    if (!ring)
+        return 0;
+    enum waker waker = waking_context(ring, current);
+    u64 time = write_slot(ring, cpu, WAKING, waker, task->pid, current->pid);
+    /* The wait goes on until the wakeup, a little after this. */
+    u64 nearly = settings.stack_threshold - settings.stack_threshold / 8;
+    if (settings.waker_stacks && waker != BY_UNKNOWN && has_waited(task->pid, time, nearly))
+        send_stack(arguments, WAKING_UP, task->pid, waker != BY_TASK);
     return 0;
 }
 
@@ -146,6 +183,8 @@ int task_newtask(u64 *arguments)
         bool inherited = settings.follow_children && has_bit(parent->tgid);
         put_bit(child->tgid, notice.verdict ? notice.verdict == INSIDE : inherited);
     }
+    if (settings.wait_stacks)
+        note_waiting(child->pid, bpf_ktime_get_ns());
     if (notice.tid)
         send_notice(&notice);
     return 0;

@@ -8,6 +8,7 @@ use prof_core::source::{Coverage, Needs, Round};
 use prof_core::{Cpu, Nanos, Pid};
 
 use crate::census::Listing;
+use crate::stacks::Capture;
 use crate::{Scope, bpf, perf};
 
 /// A way to get the scheduler's events.
@@ -58,18 +59,29 @@ impl Settings {
         }
     }
 
+    /// The size of each of `buffers` buffers for stacks, which are a thousand times a switch's size.
+    pub(crate) fn stack_bytes(&self, buffers: usize) -> usize {
+        (8 * self.buffer_bytes(2 << 20, buffers)).clamp(SMALLEST_STACK_BUFFER, 1 << 30)
+    }
+
     pub(crate) fn wake_level(&self, capacity: usize) -> usize {
         (capacity * usize::from(self.wake_percent) / 100).clamp(1, capacity - 1)
     }
 }
+
+/// Room for a few of the largest stacks.
+pub(crate) const SMALLEST_STACK_BUFFER: usize = 256 << 10;
 
 /// The buffer of a round that holds a census. Being first, it wins ties.
 pub(crate) const CENSUS_BUFFER: usize = 0;
 /// The buffer of a round for records that all CPUs share.
 pub(crate) const SHARED_BUFFER: usize = 1;
 
+/// The buffer of a round for stacks.
+pub(crate) const STACK_BUFFER: usize = 2;
+
 pub(crate) fn buffer_of(cpu: Cpu) -> usize {
-    cpu.index() + 2
+    cpu.index() + 3
 }
 
 /// An open backend. Its events are on.
@@ -84,6 +96,9 @@ pub(crate) trait Tap: Send {
 
     /// Moves everything in the buffers to `round`, with gaps for what was lost.
     fn drain(&mut self, round: &mut Round) -> Result<()>;
+
+    /// The stacks that drains have found, for the caller to take.
+    fn captures(&mut self) -> &mut Vec<Capture>;
 
     /// Whether something happened that only a census can make sense of. Asking clears it.
     fn take_census_request(&mut self) -> bool {

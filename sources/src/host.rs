@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 
 use anyhow::{Context, Result};
 use prof_core::{CpuSet, Nanos, Pid};
+use rustix::process::{Resource, getrlimit, setrlimit};
 use rustix::thread::CapabilitySet;
 use rustix::time::{ClockId, clock_gettime};
 
@@ -43,6 +44,18 @@ fn cpu_list(path: &str) -> Result<CpuSet> {
 /// Processes started from this thread afterwards would inherit that.
 pub fn raise_priority() {
     let _ = rustix::process::setpriority_process(Some(rustix::thread::gettid()), -20);
+}
+
+/// Raises the soft limit on open files, if that many more would not fit under it.
+pub(crate) fn allow_more_descriptors(count: usize) {
+    let mut limit = getrlimit(Resource::Nofile);
+    let open = fs::read_dir("/proc/self/fd").map_or(0, Iterator::count);
+    let needed = (open + count + 64) as u64;
+    if limit.current.is_some_and(|current| current < needed) {
+        limit.current = Some(limit.maximum.map_or(needed, |maximum| maximum.min(needed)));
+        // If this fails, so does opening them, which names the limit.
+        let _ = setrlimit(Resource::Nofile, limit);
+    }
 }
 
 pub(crate) fn own_pid() -> Pid {

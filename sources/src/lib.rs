@@ -24,6 +24,7 @@ mod launch;
 mod live;
 mod perf;
 mod scope;
+mod stacks;
 mod tracefs;
 
 pub use backend::{Backend, Settings};
@@ -31,3 +32,4 @@ pub use cgroups::Cgroups;
 pub use launch::{LaunchError, Launched};
 pub use live::{Live, Started};
 pub use scope::Scope;
+pub use stacks::Namer;

@@ -3,6 +3,8 @@
 //! Each round reads the clock, drains every buffer, and promises the engine that nothing older
 //! than that reading, less a slack, is still to come. Only three rounds exist, and the engine
 //! hands each back. If it stalls, the reader does too, and the kernel counts what overflows.
+//! Naming stacks stalls the engine whenever it loads a binary, so then the reader goes on
+//! draining into one round for as long as that stays of a bounded size.
 
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
@@ -10,15 +12,18 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::thread::JoinHandle;
 
 use anyhow::{Context, Result};
-use crossbeam_channel::{Receiver, Sender, bounded};
+use crossbeam_channel::{Receiver, Sender, TryRecvError, bounded};
 use prof_core::source::{CensusEntry, Coverage, Needs, Record, Round, What};
 use prof_core::{Cpu, Nanos, Pid};
 use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
 
 use crate::backend::{self, CENSUS_BUFFER, Opened, Tap};
+use crate::stacks::Stacks;
 use crate::{Backend, Scope, Settings, host};
 
 const ROUNDS: usize = 3;
+/// 64 MB of records.
+const BACKLOG_WITH_STACKS: usize = 2_000_000;
 const HURRIED_PERIOD: Nanos = Nanos::millis(1);
 /// Censuses take at most one part in this many of the reader's time.
 const CENSUS_SHARE: u64 = 20;
@@ -56,10 +61,17 @@ struct Signals {
 }
 
 impl Live {
-    /// Turns the events on, and lists the threads that already exist.
+    /// Turns the events on, and lists the threads that already exist. A command in scope must be
+    /// launched from the thread that calls this.
     pub fn start(scope: Scope, needs: &Needs, settings: &Settings) -> Result<Self> {
         scope.check()?;
-        let Opened { backend, tap, passed_over, notes } = backend::open(&scope, needs, settings)?;
+        let Opened { backend, tap, passed_over, mut notes } =
+            backend::open(&scope, needs, settings)?;
+        let stacks = needs
+            .stacks
+            .any()
+            .then(|| Stacks::start(&scope, needs.stacks, &mut notes))
+            .transpose()?;
         let alarm = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
         let signals = Arc::new(Signals { alarm, end: u64::MAX.into(), census: false.into() });
         let started =
@@ -69,6 +81,7 @@ impl Live {
         let only = scope.first_processes().filter(|_| !needs.wakers);
         let mut reader = Reader {
             tap,
+            stacks,
             scope,
             period: settings.period,
             signals: signals.clone(),
@@ -133,6 +146,7 @@ impl Drop for Live {
 
 struct Reader {
     tap: Box<dyn Tap>,
+    stacks: Option<Stacks>,
     scope: Scope,
     period: Nanos,
     signals: Arc<Signals>,
@@ -143,14 +157,24 @@ impl Reader {
     fn run(mut self, empty: &Receiver<Round>, filled: &Sender<Result<Round>>) {
         host::raise_priority();
         let start = host::now();
-        for mut round in empty {
+        let backlog = if self.stacks.is_some() { BACKLOG_WITH_STACKS } else { 0 };
+        let Ok(mut round) = empty.recv() else { return };
+        loop {
             // Rounds start out frequent, so that the first events show at once.
             let timeout = self.period.min(host::now() - start + HURRIED_PERIOD);
-            let outcome = self.wait(timeout).and_then(|()| self.fill(&mut round));
-            let failed = outcome.is_err();
-            if filled.send(outcome.map(|()| round)).is_err() || failed {
+            if let Err(error) = self.wait(timeout).and_then(|()| self.fill(&mut round)) {
+                let _ = filled.send(Err(error));
                 return;
             }
+            let spare = empty.try_recv();
+            if matches!(spare, Err(TryRecvError::Empty)) && round.records() < backlog {
+                continue;
+            }
+            let sent = filled.send(Ok(round)).ok();
+            let Some(next) = sent.and_then(|()| spare.or_else(|_| empty.recv()).ok()) else {
+                return;
+            };
+            round = next;
         }
     }
 
@@ -158,7 +182,8 @@ impl Reader {
         let until_end = Nanos(self.signals.end.load(Relaxed)) - host::now();
         let timeout = timeout.min(until_end.max(HURRIED_PERIOD));
         let timeout = Timespec::try_from(std::time::Duration::from_nanos(timeout.0))?;
-        let alarms = self.tap.alarms();
+        let mut alarms = self.tap.alarms();
+        alarms.extend(self.stacks.iter().flat_map(Stacks::alarms));
         let mut polled = vec![PollFd::new(&self.signals.alarm, PollFlags::IN)];
         polled.extend(alarms.iter().map(|alarm| PollFd::new(alarm, PollFlags::IN)));
         match poll(&mut polled, Some(&timeout)) {
@@ -175,6 +200,9 @@ impl Reader {
         let now = host::now();
         round.watermark = now - self.tap.slack();
         self.tap.drain(round)?;
+        if let Some(stacks) = &mut self.stacks {
+            stacks.pass_on(self.tap.captures(), now, round)?;
+        }
         if self.tap.take_census_request() {
             self.signals.census.store(true, Relaxed);
         }

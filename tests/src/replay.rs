@@ -4,6 +4,7 @@ use prof_core::report::Report;
 use prof_core::source::{
     CensusEntry, Coverage, Membership, Record, Round, Sighting, TaskKey, What,
 };
+use prof_core::stack::{Frame, Frames, Moment, Stack};
 use prof_core::{
     Comm, Cpu, Device, Engine, Gap, GapCause, Graph, Nanos, Pid, Plan, State, Thread, Tid,
 };
@@ -149,6 +150,16 @@ impl Script {
     /// A wakeup.
     pub fn wakeup(&mut self, tid: u32) -> &mut Self {
         self.record(What::Wakeup(TaskKey(tid)))
+    }
+
+    /// A stack, as names apart by spaces, innermost first. The kernel's start with `k:`.
+    pub fn stack(&mut self, tid: u32, moment: Moment, names: &str) -> &mut Self {
+        let frame = |name: &str| Frame {
+            name: name.trim_start_matches("k:").into(),
+            kernel: name.starts_with("k:"),
+        };
+        let frames: Frames = names.split(' ').map(frame).collect();
+        self.record(What::Stack(TaskKey(tid), moment, Box::new(Stack::new(frames))))
     }
 
     /// The CPU's buffer overflows from now until `end`.

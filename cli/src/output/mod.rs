@@ -1,7 +1,9 @@
 //! Renders reports, as text or JSON.
 
 mod destination;
+mod flame;
 mod json;
+mod stack_text;
 mod stamps;
 mod table;
 mod text;
@@ -17,6 +19,7 @@ use prof_core::report::{Output, Report};
 use prof_sources::Backend;
 
 use destination::Destination;
+use flame::FlameFiles;
 pub(crate) use stamps::Timestamps;
 use text::TextWriter;
 
@@ -58,6 +61,8 @@ pub(crate) struct Printer {
     text: Option<TextWriter>,
     /// The first write that failed. Nothing is written after it.
     failure: Option<io::Error>,
+    flames: Vec<FlameFiles>,
+    flame_failure: Option<anyhow::Error>,
 }
 
 impl Printer {
@@ -72,7 +77,29 @@ impl Printer {
             out: BufWriter::with_capacity(1 << 16, Destination::open(path)?),
             text,
             failure: None,
+            flames: Vec::new(),
+            flame_failure: None,
         })
+    }
+
+    /// Fails if a flame graph cannot be written, or could not be.
+    pub(crate) fn check_flames(&mut self) -> Result<()> {
+        self.flame_failure.take().map_or(Ok(()), Err)
+    }
+
+    fn handle_flame(&mut self, report: &Report) -> Result<()> {
+        match report {
+            Report::FlameGraphAhead(path) => self.flames.push(FlameFiles::open(path)?),
+            Report::FlameGraph(graph) => {
+                if let Some(files) =
+                    self.flames.extract_if(.., |files| files.path == graph.path).next()
+                {
+                    files.write(graph)?;
+                }
+            }
+            _ => {}
+        }
+        Ok(())
     }
 
     /// Sends what has been rendered on its way. Returns whether the output still takes more.
@@ -95,7 +122,7 @@ impl Printer {
             Some(error) if error.kind() != io::ErrorKind::BrokenPipe => {
                 Err(error).with_context(|| format!("cannot write to {}", self.out.get_ref()))
             }
-            _ => Ok(()),
+            _ => self.check_flames(),
         }
     }
 
@@ -117,6 +144,9 @@ impl Output for Printer {
                 note(text);
             }
             return;
+        }
+        if let Err(error) = self.handle_flame(&report) {
+            self.flame_failure.get_or_insert(error);
         }
         self.attempt(|out, text| match text {
             Some(text) => text.write(out, &report),

@@ -18,7 +18,7 @@ impl Table {
         // Wide enough for most values, so that one interval's table lines up with the next's.
         let usual_width = |column: &Cell| match column.2 {
             Style::Micros => 12,
-            Style::Number => 7,
+            Style::Number | Style::Percent => 7,
             _ => 0,
         };
         let mut table = Self {
@@ -43,7 +43,8 @@ impl Table {
             let mut line = String::new();
             for ((cell, width), column) in row.split('\t').zip(&self.widths).zip(self.columns) {
                 let padding = " ".repeat(width - cell.width());
-                let aligns_right = matches!(column.2, Style::Number | Style::Micros);
+                let aligns_right =
+                    matches!(column.2, Style::Number | Style::Micros | Style::Percent);
                 line.extend(if aligns_right {
                     [&padding, cell, " "]
                 } else {

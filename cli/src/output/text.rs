@@ -8,11 +8,13 @@ use prof_core::{Counters, CpuSet, Gap, GapCause, Nanos, Thread, Window};
 use serde_json::Value;
 
 use super::harmless;
+use super::stack_text::StackTexts;
 use super::stamps::{Stamps, micros};
 use super::table::Table;
 
 pub(super) struct TextWriter {
     stamps: Stamps,
+    stacks: StackTexts,
     table: Option<Table>,
     /// What this window has lost so far.
     losses: BTreeMap<GapCause, Loss>,
@@ -33,6 +35,7 @@ impl TextWriter {
     pub(super) fn new(stamps: Stamps) -> Self {
         Self {
             stamps,
+            stacks: StackTexts::default(),
             table: None,
             losses: BTreeMap::new(),
             gaps_reach: Nanos(0),
@@ -88,6 +91,7 @@ impl TextWriter {
         process: Option<Thread>,
     ) -> io::Result<()> {
         self.end_table(out)?;
+        self.stacks.forget();
         let blank = if self.wrote_anything { "\n" } else { "" };
         let seconds = (window.end - window.start).0 as f64 / 1e9;
         let process = process
@@ -116,7 +120,25 @@ impl TextWriter {
                     write!(out, "{} ", self.stamps.line(time))?;
                 }
                 for cell in cells {
-                    write!(out, "{}{}", cell.0, render(&self.stamps, row, cell))?;
+                    let Cell(label, field, style) = *cell;
+                    if style == Style::Stack {
+                        let holder = row
+                            .fields()
+                            .get(field)
+                            .and_then(Value::as_object)
+                            .unwrap_or(row.fields());
+                        write!(
+                            out,
+                            "{}",
+                            self.stacks.render(
+                                label,
+                                holder.get("stack"),
+                                holder.get("kernel_frames")
+                            )
+                        )?;
+                    } else {
+                        write!(out, "{label}{}", render(&self.stamps, row, cell))?;
+                    }
                 }
                 writeln!(out)?;
             }
@@ -145,6 +167,14 @@ impl TextWriter {
             } else {
                 String::new()
             };
+            if cause == GapCause::Stacks {
+                writeln!(
+                    out,
+                    "lost {}{place}: the buffer was full (try a larger -m, a narrower scope or fewer stacks)",
+                    count(events, "stack")
+                )?;
+                continue;
+            }
             let why = match cause {
                 GapCause::Overflow => "the buffer was full (try a larger -m)",
                 GapCause::Late => "they arrived too late to be put in order",
@@ -171,6 +201,7 @@ fn render(stamps: &Stamps, row: &Row, &Cell(_, field, style): &Cell) -> String {
         (Style::Micros, Some(span)) => micros(span),
         (Style::Time, Some(time)) => stamps.within_line(time),
         (Style::Flag(words), _) => if *value == true { words } else { "" }.into(),
+        (Style::Percent, _) => format!("{:.2}", value.as_f64().unwrap_or_default()),
         (Style::Waker, _) => describe_waker(value),
         _ => plain(value),
     }
@@ -179,6 +210,7 @@ fn render(stamps: &Stamps, row: &Row, &Cell(_, field, style): &Cell) -> String {
 fn plain(value: &Value) -> String {
     match value {
         Value::String(text) => harmless(text).into(),
+        Value::Array(values) => values.iter().map(plain).collect::<Vec<_>>().join(", "),
         _ => harmless(&value.to_string()).into(),
     }
 }

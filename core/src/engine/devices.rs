@@ -9,6 +9,7 @@ use super::{Graph, NodeId, Plan, Threads};
 use crate::event::Span;
 use crate::report::{Output, Report};
 use crate::source::Needs;
+use crate::stack::{StackNeeds, Stacks};
 use crate::{
     Batch, Comm, Context, Cpu, Device, Error, Event, Gap, GapCause, Kind, Nanos, Outcome, Payload,
     Pid, Schema, Setup, State, Thread, ThreadId, Tid, Window, sched,
@@ -33,6 +34,7 @@ pub(super) struct Devices<O> {
     /// The time of the record being handled.
     pub(super) now: Nanos,
     pub(super) failures: u64,
+    pub(super) stacks: Stacks,
     nodes: Vec<Node>,
     schemas: Vec<Schema>,
     /// The fields of every event in an inbox.
@@ -49,6 +51,7 @@ impl<O: Output> Devices<O> {
             output,
             now: Nanos(0),
             failures: 0,
+            stacks: Stacks::default(),
             nodes: Vec::new(),
             schemas: sched::schemas(),
             bytes: Vec::new(),
@@ -58,6 +61,8 @@ impl<O: Output> Devices<O> {
     }
 
     pub(super) fn init(&mut self, graph: Graph, plan: &Plan) -> Outcome {
+        let feeding: Vec<NodeId> =
+            graph.nodes.iter().flat_map(|node| node.sources.clone()).collect();
         for planned in graph.nodes {
             let sources = planned.sources.iter().filter_map(|source| self.nodes.get(source.0));
             let offered: Vec<Kind> = sources.flat_map(|source| source.emits.clone()).collect();
@@ -66,6 +71,7 @@ impl<O: Output> Devices<O> {
                 plan,
                 schemas: &mut self.schemas,
                 offered: &offered,
+                is_source: feeding.contains(&NodeId(self.nodes.len())),
                 wants: Vec::new(),
                 emits: Vec::new(),
                 output: &mut self.output,
@@ -93,7 +99,8 @@ impl<O: Output> Devices<O> {
     pub(super) fn needs(&self) -> Needs {
         let wanted = |kind| self.wanting(kind).next().is_some();
         let switch_outs = self.wanting(sched::SWITCH_OUT).map(|node| node.filter.switch_outs);
-        let direct = [sched::SWITCH_IN, sched::SWITCH_OUT, sched::WAKEUP, sched::WAKING];
+        let direct =
+            [sched::SWITCH_IN, sched::SWITCH_OUT, sched::WAKEUP, sched::WAKING, sched::CPU_SAMPLE];
         let readers = self.nodes.iter().filter(|node| direct.iter().any(|kind| node.wants(*kind)));
         let names = readers.map(|node| node.filter.names.clone());
         Needs {
@@ -101,6 +108,11 @@ impl<O: Output> Devices<O> {
             switch_outs: switch_outs.reduce(|a, b| a.union(b)).unwrap_or_default(),
             wakeups: wanted(sched::WAKEUP),
             wakers: wanted(sched::WAKING),
+            stacks: self
+                .nodes
+                .iter()
+                .map(|node| node.filter.stacks)
+                .fold(StackNeeds::default(), StackNeeds::union),
             names: names.reduce(|a, b| Some(a?.union(&b?))).flatten(),
         }
     }
@@ -121,7 +133,10 @@ impl<O: Output> Devices<O> {
     /// The name filters that no thread has passed.
     pub(super) fn unmatched_names(&self) -> Vec<String> {
         let unmatched = self.nodes.iter().filter(|node| !node.matched);
-        unmatched.filter_map(|node| Some(node.filter.names.as_ref()?.to_string())).collect()
+        let mut names: Vec<_> =
+            unmatched.filter_map(|node| Some(node.filter.names.as_ref()?.to_string())).collect();
+        names.dedup();
+        names
     }
 
     #[inline]
@@ -241,6 +256,7 @@ impl<O: Output> Devices<O> {
     pub(super) fn flush(&mut self) {
         (0..self.nodes.len()).for_each(|index| self.deliver(index));
         self.bytes.clear();
+        self.stacks.clear();
         self.release_held();
         let nodes = &mut self.nodes;
         self.threads.recycle(|id| nodes.iter_mut().for_each(|node| node.disown(id)));
@@ -373,10 +389,12 @@ impl<O: Output> Devices<O> {
         });
         let mut context = Context {
             now: self.now,
+            has_run: instance.window_start.is_some(),
             process,
             threads: &self.threads,
             schemas: &self.schemas,
             emitted: &mut self.emitted,
+            stacks: &mut self.stacks,
             output: if events.is_some() { &mut self.held } else { &mut self.output },
             close_requested: false,
         };

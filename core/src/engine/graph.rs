@@ -19,9 +19,14 @@ pub(super) struct Planned {
 pub struct NodeId(pub(super) usize);
 
 impl Graph {
-    /// Adds a device that is offered the events which `sources` emit.
+    /// Adds a device that is offered the events which `sources` emit, after the sources that it
+    /// brings along itself.
     pub fn add(&mut self, name: &str, device: Box<dyn Device>, sources: &[NodeId]) -> NodeId {
-        self.nodes.push(Planned { name: name.into(), device, sources: sources.into() });
+        let mut sources = sources.to_vec();
+        for (name, source) in device.sources() {
+            sources.push(self.add(&name, source, &[]));
+        }
+        self.nodes.push(Planned { name: name.into(), device, sources });
         NodeId(self.nodes.len() - 1)
     }
 }

@@ -11,6 +11,7 @@ use crate::cpus::grown_to;
 use crate::report::Output;
 use crate::sched::{self, Found, Waker, WakerKind};
 use crate::source::{CensusEntry, Coverage, Membership, Record, Sighting, TaskKey, What};
+use crate::stack::{Moment, Stack};
 use crate::{Comm, Cpu, Gap, GapCause, Nanos, Pid, State, Thread, ThreadId};
 
 pub(super) struct Intake<O> {
@@ -69,21 +70,20 @@ impl<O: Output> Intake<O> {
     pub(super) fn apply_late(&mut self, record: &Record) {
         match record.what {
             What::Switch { .. } | What::Wakeup(_) | What::Waking { .. } => {
-                self.counters.late += 1;
-                let (start, end) = (record.time, self.devices.now);
-                self.gap(&Gap {
-                    cpu: Some(record.cpu),
-                    events: 1,
-                    start,
-                    end,
-                    cause: GapCause::Late,
-                });
+                self.late(record, GapCause::Late);
                 if let What::Switch { prev, state: State::Dead, .. } = record.what {
                     self.retire_all(self.find(prev), record.cpu);
                 }
             }
+            What::Stack(..) => self.late(record, GapCause::Stacks),
             _ => self.apply_rare(record),
         }
+    }
+
+    fn late(&mut self, record: &Record, cause: GapCause) {
+        self.counters.late += 1;
+        let (start, end) = (record.time, self.devices.now);
+        self.gap(&Gap { cpu: Some(record.cpu), events: 1, start, end, cause });
     }
 
     #[inline(never)]
@@ -102,6 +102,7 @@ impl<O: Output> Intake<O> {
             What::Moved { key, whole_process, inside } => {
                 self.moved(cpu, *key, *whole_process, *inside)
             }
+            What::Stack(key, moment, stack) => self.stack(cpu, *key, *moment, stack),
             What::Listed(entry) => self.listed(cpu, entry),
             What::CensusEnd(start) => {
                 let missed = self.devices.threads.select(|entry| entry.sighted < *start);
@@ -188,11 +189,19 @@ impl<O: Output> Intake<O> {
         self.devices.offer_with(sched::WAKING, target, cpu, &Waker { kind, thread })
     }
 
+    fn stack(&mut self, cpu: Cpu, key: TaskKey, moment: Moment, stack: &Stack) {
+        if let Some(thread) = self.find(key) {
+            let id = self.devices.stacks.share(Some(stack.clone()));
+            let taken = self.devices.offer_with(sched::stack_kind(moment), thread, cpu, &id);
+            self.counters.events += u64::from(taken && moment == Moment::Sampled);
+        }
+    }
+
     fn gap(&mut self, gap: &Gap) {
         self.counters.lost += gap.events;
         self.counters.gaps += 1;
-        self.wants_census = true;
-        if gap.cause != GapCause::Unreported {
+        self.wants_census |= gap.cause != GapCause::Stacks;
+        if gap.cause.hides_threads() {
             self.blind_until = self.blind_until.max(gap.end);
         }
         self.devices.lost(gap);

@@ -12,6 +12,7 @@ pub(crate) use threads::Threads;
 
 use crate::report::{Output, Report};
 use crate::source::{Coverage, Needs, Record, Round, What};
+use crate::stack::Resolver;
 use crate::{CpuSet, Error, Gap, Nanos, Sorter, Window};
 use devices::Devices;
 use intake::Intake;
@@ -39,7 +40,7 @@ pub struct Plan {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Counters {
-    /// Switches and wakeups that reached a device.
+    /// Switches, wakeups and samples that reached a device.
     pub events: u64,
     /// Records known to be missing, late ones included.
     pub lost: u64,
@@ -109,6 +110,11 @@ impl<O: Output> Engine<O> {
     /// What the source must deliver.
     pub fn needs(&self) -> Needs {
         self.run.intake.devices.needs()
+    }
+
+    /// Sets what names the source's stacks.
+    pub fn resolve_with(&mut self, resolver: Box<dyn Resolver>) {
+        self.run.intake.devices.stacks.resolver = Some(resolver);
     }
 
     /// Starts the run at the time from which every CPU's events are on. Earlier records are

@@ -1,37 +1,55 @@
 //! `task-state`: how long threads stay in each scheduling state.
 //!
 //! It is prof's only state machine. A profiler that needs to know what a thread was doing
-//! consumes its [`Stay`] events.
+//! consumes its [`Stay`] or [`Wait`] events.
 
+mod family;
 mod options;
 mod rows;
 mod stay;
 mod track;
+mod wait_rows;
+mod waits;
 
-use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use prof_core::report::Report;
 use prof_core::sched::{self, Waker};
 use prof_core::{
-    Batch, Context, Cpu, CpuSet, Device, Event, Filter, Gap, Kind, Nanos, Outcome, PerThread, Pid,
-    Setup, State, StateSet, Thread, ThreadId, Tid, Window,
+    Batch, Context, Device, Event, Filter, Gap, NameFilter, Nanos, Outcome, PerThread, Pid, Setup,
+    State, Thread, ThreadId, Tid, Window,
 };
 
+use crate::stacks::StackOptions;
+use family::Family;
 use options::Options;
 use rows::{Figures, OpenListing, Statistics};
-pub use stay::{Stay, UnknownTime};
+pub use stay::{Stay, UnknownTime, Wait};
 use track::{Blindness, Ended, Track};
+use wait_rows::TopStacks;
+use waits::Waits;
 
 prof_core::register_profiler!("task-state", Options => TaskState);
 
+/// A device for another profiler to chain from.
+pub(crate) fn source(
+    stacks: StackOptions,
+    filter: Option<NameFilter>,
+) -> (String, Box<dyn Device>) {
+    let mut options = Options::default();
+    (options.stacks, options.filter) = (stacks, filter);
+    ("task-state".into(), Box::new(TaskState::from(options)))
+}
+
+#[derive(Default)]
 struct TaskState {
     family: Rc<Family>,
     blind: Blindness,
     threads: PerThread<Watched>,
-    wakers: PerThread<Waker>,
+    waits: Waits,
     totals: Statistics,
+    top_stacks: TopStacks,
     /// With `--perins`: the threads that exited in this window.
     exited: Vec<(Thread, Figures)>,
     /// With `--perins`: the threads that left the scope in this window, and may come back.
@@ -44,68 +62,30 @@ struct Watched {
     statistics: Option<Box<Statistics>>,
 }
 
-/// What a device has in common with its clones.
-#[derive(Default)]
-struct Family {
-    options: Options,
-    states: StateSet,
-    threshold: Nanos,
-    cpus: Option<CpuSet>,
-    whole_system: bool,
-    /// Of [`Stay`] and [`UnknownTime`].
-    kinds: Option<(Kind, Kind)>,
-    had_threads: Cell<bool>,
-    had_stays: Cell<bool>,
-    /// Stays left out because the event that ended them never came.
-    unfinished: Cell<u64>,
-}
-
 impl From<Options> for TaskState {
     fn from(options: Options) -> Self {
-        Self::new(Rc::new(Family { options, ..Family::default() }), Blindness::default())
+        Self { family: Rc::new(Family::before_init(options)), ..Self::default() }
     }
 }
 
 impl Device for TaskState {
     fn init(&mut self, setup: &mut Setup) -> Outcome {
-        let options = self.family.options.clone();
-        let states = options.states();
-        for kind in [sched::ENTER, sched::LEAVE, sched::FOUND, sched::SWITCH_OUT, sched::WAKEUP] {
-            setup.want(kind);
-        }
-        if states.contains(State::Running) {
-            setup.want(sched::SWITCH_IN);
-        }
-        if let Some(than) = options.than {
-            setup.want(sched::WAKING);
-            if than.bare && than.span > Nanos(0) {
-                let count = than.span.0;
-                setup.note(format!(
-                    "--than {count} means {count} nanoseconds; add a unit, as in {count}ms"
-                ));
-            }
-        }
-        self.family = Rc::new(Family {
-            states,
-            threshold: options.than.map_or(Nanos::NEVER, |than| than.span),
-            cpus: setup.cpus().cloned(),
-            whole_system: setup.whole_system(),
-            kinds: Some((setup.emits(Stay::schema())?, setup.emits(UnknownTime::schema())?)),
-            options,
-            ..Family::default()
-        });
+        self.family = Rc::new(Family::init(self.family.options.clone(), setup)?);
         Ok(())
     }
 
     fn filter(&self) -> Filter {
+        let options = &self.family.options;
         let mut filter = Filter::default();
-        filter.names = self.family.options.filter.clone();
-        filter.switch_outs = self.family.options.switch_outs();
+        filter.names = options.filter.clone();
+        filter.switch_outs = options.switch_outs();
         filter.every_cpu = true;
+        filter.stacks = options.stack_needs();
         filter
     }
 
     fn sample(&mut self, batch: Batch, context: &mut Context) -> Outcome {
+        let follows_waits = self.family.threshold != Nanos::NEVER;
         for event in batch.events() {
             let Event { time, cpu, thread, .. } = *event;
             let Some(Watched { track, .. }) = self.threads.get_mut(thread) else {
@@ -120,29 +100,39 @@ impl Device for TaskState {
                 }
                 sched::WAKEUP => (track.wakeup(time, &self.blind), State::RunDelay),
                 _ => {
-                    self.sample_rare(batch, event, context);
+                    self.sample_rare(batch, event, context)?;
                     continue;
                 }
             };
             if let Some(ended) = ended {
-                self.account(event, ended, next_state, context)?;
+                self.account(event, ended, next_state, context);
             }
-            // A waker stands for one sleep and the run delay after it, or for nothing if the
-            // thread never slept.
-            if event.kind == sched::SWITCH_IN || ended.is_none() {
-                self.wakers.take(thread);
+            if follows_waits {
+                match event.kind {
+                    sched::SWITCH_OUT => self.waits.switched_out(thread, time),
+                    sched::WAKEUP if ended.is_none() => self.waits.forget_waker(thread),
+                    sched::WAKEUP if self.family.states.contains(State::RunDelay) => {}
+                    _ => self.waits.finished_waiting(thread),
+                }
+                self.report_waits(time, context)?;
             }
         }
         Ok(())
     }
 
-    fn lost(&mut self, gap: &Gap, _: &mut Context) -> Outcome {
+    fn lost(&mut self, gap: &Gap, context: &mut Context) -> Outcome {
         self.blind.add(gap);
-        Ok(())
+        if gap.cause.hides_threads() {
+            self.waits.release_all();
+        }
+        self.report_waits(context.now(), context)
     }
 
     fn interval(&mut self, window: Window, context: &mut Context) -> Outcome {
         let family = &self.family;
+        if family.is_source || family.options.per_process && !self.had_threads {
+            return Ok(());
+        }
         let mut by_thread = std::mem::take(&mut self.exited);
         let away = std::mem::take(&mut self.away).into_values();
         by_thread.extend(away.map(|(thread, statistics)| (thread, statistics.figures())));
@@ -158,14 +148,11 @@ impl Device for TaskState {
         by_thread.sort_by_key(|(thread, _)| (thread.pid, thread.tid));
         let totals = std::mem::take(&mut self.totals).figures();
 
-        let has_stays = !totals.is_empty() || !by_thread.is_empty();
-        family.had_stays.set(family.had_stays.get() || has_stays);
-        if family.options.per_process && !self.had_threads {
-            return Ok(());
-        }
         context.report(Report::Heading(window, context.process()));
-        if !has_stays {
+        if totals.is_empty() && by_thread.is_empty() {
             context.report(Report::Remark(format!("no {} ended in this window", family.subject())));
+        } else {
+            family.had_stays.set(true);
         }
         rows::report_figures(context, window, None, totals)?;
         for (thread, figures) in by_thread {
@@ -173,54 +160,30 @@ impl Device for TaskState {
         }
         let listing =
             OpenListing { stuck_only: family.whole_system, unlimited: family.options.perins };
-        rows::report_open(context, window, open, listing)
+        rows::report_open(context, window, open, listing)?;
+        self.top_stacks.report(window, context)
     }
 
     fn fork(&mut self, _: &Thread) -> Option<Box<dyn Device>> {
         let clone =
-            || Box::new(Self::new(self.family.clone(), self.blind.clone())) as Box<dyn Device>;
-        self.family.options.per_process.then(clone)
+            || Self { family: self.family.clone(), blind: self.blind.clone(), ..Self::default() };
+        self.family.options.per_process.then(|| Box::new(clone()) as Box<dyn Device>)
     }
 
     fn deinit(&mut self, context: &mut Context) -> Outcome {
-        let family = &self.family;
         for (id, watched) in self.threads.iter_mut() {
-            family.emit_unknown(id, watched.track.rest(), context.now(), context);
+            self.family.unknown(id, watched.track.rest(), context.now(), context);
         }
-        let is_last = Rc::strong_count(family) == 1;
-        if is_last && family.unfinished.get() > 0 {
-            let count = family.unfinished.get();
-            let note = format!(
-                "stays not counted because the kernel gave no event for their end: {count}"
-            );
-            context.report(Report::Note(note));
-        }
-        if is_last && family.had_threads.get() && !family.had_stays.get() {
-            let subject = family.subject();
-            let note = format!(
-                "no {subject} began and ended during the run: the threads in scope had none, \
-                 or were in the same one throughout"
-            );
-            context.report(Report::Note(note));
+        self.waits.release_all();
+        self.report_waits(context.now(), context)?;
+        if Rc::strong_count(&self.family) == 1 && context.has_run() {
+            self.family.finish(context);
         }
         Ok(())
     }
 }
 
 impl TaskState {
-    fn new(family: Rc<Family>, blind: Blindness) -> Self {
-        Self {
-            family,
-            blind,
-            threads: PerThread::default(),
-            wakers: PerThread::default(),
-            totals: Statistics::default(),
-            exited: Vec::new(),
-            away: BTreeMap::new(),
-            had_threads: false,
-        }
-    }
-
     #[cold]
     fn enter(&mut self, event: &Event, context: &Context) {
         let thread = context.thread(event.thread);
@@ -232,28 +195,34 @@ impl TaskState {
     }
 
     #[inline(never)]
-    fn sample_rare(&mut self, batch: Batch, event: &Event, context: &mut Context) {
-        let id = event.thread;
-        let ended = match event.kind {
-            sched::WAKING => {
-                *self.wakers.slot(id) = batch.payload(event);
-                None
-            }
+    fn sample_rare(&mut self, batch: Batch, event: &Event, context: &mut Context) -> Outcome {
+        let Event { time, cpu, thread: id, .. } = *event;
+        let stack = || context.stack(batch.payload(event)?);
+        let mut ended = None;
+        match event.kind {
+            sched::WAKING => self.waits.set_waker(id, batch.payload(event)),
+            sched::WAKER_STACK => self.waits.set_waker_stack(id, stack()),
+            sched::LEAVING_STACK => self.waits.set_leaving_stack(id, time, stack()),
+            sched::RESUMING_STACK => self.waits.release(id, stack()),
             sched::FOUND => {
-                self.threads.get_mut(id).zip(batch.payload(event)).and_then(|(watched, found)| {
-                    watched.track.found(event.time, event.cpu, found, &self.blind)
-                })
+                let found = self.threads.get_mut(id).zip(batch.payload(event));
+                ended = found.and_then(|(watched, found)| {
+                    watched.track.found(time, cpu, found, &self.blind)
+                });
             }
-            sched::LEAVE => self.leave(id, context.thread(id), batch.payload(event) == Some(true)),
-            _ => None,
-        };
-        if let Some(ended) = ended {
-            self.family.emit_unknown(id, ended, event.time, context);
+            sched::LEAVE => {
+                ended = self.leave(id, context.thread(id), batch.payload(event) == Some(true))
+            }
+            _ => {}
         }
+        if let Some(ended) = ended {
+            self.family.unknown(id, ended, time, context);
+        }
+        self.report_waits(time, context)
     }
 
     fn leave(&mut self, id: ThreadId, thread: Thread, exited: bool) -> Option<Ended> {
-        self.wakers.take(id);
+        self.waits.remove(id);
         let Watched { track, statistics } = self.threads.take(id)?;
         match statistics {
             Some(own) if exited => self.exited.push((thread, own.figures())),
@@ -264,70 +233,49 @@ impl TaskState {
     }
 
     #[inline]
-    fn account(
-        &mut self,
-        event: &Event,
-        ended: Ended,
-        next_state: State,
-        context: &mut Context,
-    ) -> Outcome {
+    fn account(&mut self, event: &Event, ended: Ended, next_state: State, context: &mut Context) {
         let family = &*self.family;
         let Some(state) = ended.state else {
-            let is_missed = ended.unfinished.is_some_and(|state| family.shows(state, ended.cpu));
-            family.unfinished.set(family.unfinished.get() + u64::from(is_missed));
-            family.emit_unknown(event.thread, ended, event.time, context);
-            return Ok(());
+            return family.unknown(event.thread, ended, event.time, context);
         };
         if !family.shows(state, ended.cpu) {
-            return Ok(());
+            return;
         }
         let duration = event.time - ended.start;
-        if !family.options.perins {
-            self.totals.add(state, duration);
-        } else if let Some(watched) = self.threads.get_mut(event.thread) {
-            watched.statistics.get_or_insert_default().add(state, duration);
+        match (family.is_source, family.options.perins) {
+            (true, _) => {}
+            (false, false) => self.totals.add(state, duration),
+            (false, true) => {
+                if let Some(watched) = self.threads.get_mut(event.thread) {
+                    watched.statistics.get_or_insert_default().add(state, duration);
+                }
+            }
         }
 
-        let is_outlier = duration > family.threshold && state != State::Running;
-        let consumed = family.kinds.map(|(stay, _)| stay).filter(|kind| context.is_wanted(*kind));
-        if !is_outlier && consumed.is_none() {
-            return Ok(());
+        let is_long_wait = duration > family.threshold && state != State::Running;
+        let consumed = family.consumed_stays(context);
+        if !is_long_wait && consumed.is_none() {
+            return;
         }
-        let waker = self.wakers.get(event.thread).filter(|_| state != State::Running);
-        let waker = waker.copied().unwrap_or_else(Waker::unknown);
+        let waker =
+            if state == State::Running { Waker::unknown() } else { self.waits.waker(event.thread) };
         let stay = Stay { start: ended.start, duration, waker, state, next_state, padding: [0; 2] };
         if let Some(kind) = consumed {
             context.emit(kind, event.time, event.thread, ended.cpu, &stay);
         }
-        if is_outlier {
-            rows::report_outlier(context, context.thread(event.thread), &stay)?;
+        if is_long_wait {
+            self.waits.join(event.thread, ended.cpu, stay, family.takes_stacks);
         }
-        Ok(())
     }
-}
 
-impl Family {
     #[inline]
-    fn shows(&self, state: State, cpu: Cpu) -> bool {
-        self.states.contains(state) && self.cpus.as_ref().is_none_or(|cpus| cpus.contains(cpu))
-    }
-
-    fn emit_unknown(&self, thread: ThreadId, ended: Ended, now: Nanos, context: &mut Context) {
-        if let Some((_, kind)) = self.kinds.filter(|_| now > ended.start) {
-            let unknown = UnknownTime { start: ended.start, duration: now - ended.start };
-            context.emit(kind, now, thread, ended.cpu, &unknown);
+    fn report_waits(&mut self, now: Nanos, context: &mut Context) -> Outcome {
+        if self.waits.joined.is_empty() {
+            return Ok(());
         }
-    }
-
-    /// What is being counted, as in "S or D stay on CPU 0".
-    fn subject(&self) -> String {
-        let letters: Vec<_> = self.states.iter().map(State::letters).collect();
-        let states = if self.states.contains(State::Running) {
-            String::new()
-        } else {
-            letters.join(" or ") + " "
-        };
-        let cpus = self.cpus.as_ref().map_or(String::new(), |cpus| format!(" on CPU {cpus}"));
-        format!("{states}stay{cpus}")
+        self.waits
+            .joined
+            .drain(..)
+            .try_for_each(|wait| self.family.wait(wait, now, &mut self.top_stacks, context))
     }
 }

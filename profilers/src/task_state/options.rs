@@ -1,6 +1,9 @@
 //! The command line of `task-state`.
 
+use prof_core::stack::StackNeeds;
 use prof_core::{Error, NameFilter, Nanos, State, StateSet, TypedTime};
+
+use crate::stacks::StackOptions;
 
 /// Show how long threads spend running, waiting for a CPU and blocked
 ///
@@ -14,7 +17,9 @@ Examples:
   prof task-state -- make -j4                   a command and all that it starts
   prof task-state -p 1234 --perins -i 1s        each thread of a process, every second
   prof task-state -D --than 10ms -d 30          disk and lock waits over 10 ms, anywhere
-  prof task-state --filter 'java,python*' -d 5  threads chosen by name")]
+  prof task-state --filter 'java,python*' -d 5  threads chosen by name
+  prof task-state -g --than 10ms -p 1234        where each long wait was, and its waker's stack
+  prof task-state --flame-graph waits.svg -- make")]
 pub(super) struct Options {
     /// Show sleeping (S) stays only; combines with -D
     #[arg(short = 'S', long)]
@@ -43,6 +48,13 @@ pub(super) struct Options {
     /// Give each process that starts during the run its own report, when it exits
     #[arg(long)]
     pub(super) per_process: bool,
+
+    #[command(flatten)]
+    pub(super) stacks: StackOptions,
+
+    /// In the flame graph, stack each waker on top of the thread that it woke
+    #[arg(long, requires = "flame_graph", help_heading = "Stacks")]
+    pub(super) flame_wakers: bool,
 }
 
 fn parse_threshold(text: &str) -> Result<TypedTime, Error> {
@@ -60,6 +72,27 @@ impl Options {
             _ if self.no_interruptible => StateSet::ALL.without(State::Sleeping),
             _ => StateSet::ALL,
         }
+    }
+
+    /// Whether anything shows who ended a wait.
+    pub(super) fn shows_wakers(&self) -> bool {
+        self.than.is_some() || self.flame_wakers
+    }
+
+    /// A wait longer than this is printed, or has its stack counted.
+    pub(super) fn threshold(&self) -> Nanos {
+        let without_than = if self.stacks.wanted() { Nanos(0) } else { Nanos::NEVER };
+        self.than.map_or(without_than, |than| than.span)
+    }
+
+    pub(super) fn stack_needs(&self) -> StackNeeds {
+        let mut needs = StackNeeds::default();
+        if self.stacks.wanted() {
+            needs = self.stacks.parts();
+            needs.waits_over = Some(self.threshold());
+            needs.wakers = self.shows_wakers();
+        }
+        needs
     }
 
     /// The switch-outs that those states need.

@@ -1,15 +1,13 @@
-//! The rows of `task-state`'s report.
+//! The tables of stays: those that ended, and those that are open.
 
 use std::cmp::Reverse;
 
 use prof_core::report::{Cell, Layout, Report, Row, Style, Text};
-use prof_core::sched::{Waker, WakerKind};
 use prof_core::{
     Comm, Context, Distribution, Nanos, Outcome, Pid, Quantiles, State, Thread, Window,
 };
 use serde::Serialize;
 
-use super::Stay;
 use super::track::Open;
 
 /// Text lists this many open stays, unless rows per thread were asked for.
@@ -43,18 +41,6 @@ static OPEN: Layout = Layout {
         Cell("", "at_least", Style::Flag("or longer")),
     ]),
 };
-
-const OUTLIER: &[Cell] = &[
-    Cell("", "comm", Style::Name),
-    Cell("[", "tid", Style::Number),
-    Cell("] ", "state", Style::Name),
-    Cell(" for ", "duration_ns", Style::Micros),
-    Cell(" us since ", "start_ns", Style::Time),
-    Cell(", woken by ", "waker", Style::Waker),
-];
-static WOKEN: Layout = Layout { json_type: "outlier", text: Text::Line(OUTLIER) };
-/// A run delay with no wakeup before it: the thread was preempted, or yielded.
-static PREEMPTED: Layout = Layout { json_type: "outlier", text: Text::Line(OUTLIER.split_at(5).0) };
 
 /// The lengths of stays, by state.
 #[derive(Debug, Default)]
@@ -102,17 +88,6 @@ struct OpenRow {
     at_least: bool,
     #[serde(flatten)]
     window: Window,
-}
-
-#[derive(Serialize)]
-struct OutlierRow {
-    #[serde(flatten)]
-    thread: Thread,
-    state: State,
-    start_ns: Nanos,
-    end_ns: Nanos,
-    duration_ns: Nanos,
-    waker: Waker,
 }
 
 /// Reports one thread's figures or, without a thread, the device's.
@@ -165,16 +140,5 @@ pub(super) fn report_open(
         context
             .report(Report::Remark(format!("and {more} more open stays; --perins lists them all")));
     }
-    Ok(())
-}
-
-pub(super) fn report_outlier(context: &mut Context, thread: Thread, stay: &Stay) -> Outcome {
-    let Stay { state, start: start_ns, duration: duration_ns, waker, .. } = *stay;
-    let end_ns = start_ns + duration_ns;
-    let preempted = state == State::RunDelay && waker.kind == WakerKind::Unknown;
-    let row = OutlierRow { thread, state, start_ns, end_ns, duration_ns, waker };
-    context.report(Report::Row(
-        Row::new(if preempted { &PREEMPTED } else { &WOKEN }, &row)?.at(end_ns),
-    ));
     Ok(())
 }

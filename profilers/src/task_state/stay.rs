@@ -4,6 +4,7 @@ use std::mem::offset_of;
 
 use bytemuck::{CheckedBitPattern, NoUninit};
 use prof_core::sched::Waker;
+use prof_core::stack::StackId;
 use prof_core::{FieldType, Nanos, Schema, State};
 
 /// A stay whose two ends were seen. The event is stamped at its end.
@@ -36,6 +37,34 @@ impl Stay {
             ("next_state", offset_of!(Self, next_state), state),
         ];
         Schema::new(Self::NAME, &[own, Waker::fields(offset_of!(Self, waker))].concat())
+    }
+}
+
+/// A stay other than `R` that passed `--than`, with its stacks. The event comes after that
+/// [`Stay`]'s, since a stack may not be taken until the thread is running again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, NoUninit, CheckedBitPattern)]
+#[repr(C)]
+pub struct Wait {
+    /// The stay.
+    pub stay: Stay,
+    /// Where the thread waited.
+    pub stack: StackId,
+    /// Where its waker was.
+    pub waker_stack: StackId,
+}
+
+impl Wait {
+    /// The event's name.
+    pub const NAME: &str = "task-state:wait";
+
+    pub(super) fn schema() -> Schema {
+        let stacks = [
+            ("stack", offset_of!(Self, stack), FieldType::Stack),
+            ("waker_stack", offset_of!(Self, waker_stack), FieldType::Stack),
+        ];
+        let mut schema = Schema::new(Self::NAME, &stacks);
+        schema.fields.splice(..0, Stay::schema().fields);
+        schema
     }
 }
 

@@ -21,9 +21,12 @@ pub(super) struct Blindness {
 
 impl Blindness {
     pub(super) fn add(&mut self, gap: &Gap) {
+        if gap.cause == GapCause::Stacks {
+            return;
+        }
         let until = gap.end + Nanos(1);
         self.latest = self.latest.max(until);
-        if gap.cause != GapCause::Unreported {
+        if gap.cause.hides_threads() {
             self.for_waiting = self.for_waiting.max(until);
         }
         let reach = match gap.cpu {

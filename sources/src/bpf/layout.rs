@@ -3,18 +3,30 @@
 use bytemuck::{Pod, Zeroable};
 use prof_core::sched::WakerKind;
 use prof_core::source::{CensusEntry, Membership, Record, Sighting, TaskKey, What};
+use prof_core::stack::Moment;
 use prof_core::{Comm, Cpu, Nanos, Pid, State, Thread, Tid};
 
 use crate::census::Listing;
 use crate::cgroups::MOST_CGROUPS;
+use crate::stacks::{Capture, Registers, UserStack};
 
 pub(super) const TID_BITS: u32 = 22;
+/// `enum moment`, after its `NEVER`.
+const MOMENTS: [Moment; 4] = [Moment::Leaving, Moment::Resuming, Moment::Waking, Moment::Sampled];
+/// A CPU has a place to put together a stack for each moment, since they interrupt each other.
+pub(super) const DRAFTS_PER_CPU: u32 = MOMENTS.len() as u32 + 1;
+pub(super) const WAIT_STARTS: u32 = 1 << 16;
+
+pub(super) fn moment_number(moment: Option<Moment>) -> u8 {
+    MOMENTS.iter().position(|known| Some(*known) == moment).map_or(0, |index| index as u8 + 1)
+}
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct ProgramSettings {
     pub(super) cgroups: [u64; MOST_CGROUPS],
     pub(super) preempt_count_from_runqueue: i64,
+    pub(super) stack_threshold: Nanos,
     pub(super) interrupt_bits: u32,
     pub(super) cgroup_count: u32,
     pub(super) cgroup_hierarchy: u32,
@@ -27,9 +39,13 @@ pub(super) struct ProgramSettings {
     pub(super) by_process: u8,
     pub(super) by_thread: u8,
     pub(super) follow_children: u8,
-    pub(super) wakers: u8,
     pub(super) weak_memory_order: u8,
-    padding: [u8; 2],
+    pub(super) wait_stacks: u8,
+    pub(super) waker_stacks: u8,
+    pub(super) user_stacks: u8,
+    pub(super) kernel_stacks: u8,
+    pub(super) sample_callers: u8,
+    padding: [u8; 6],
 }
 
 /// The 64-bit words of `struct ring`.
@@ -37,12 +53,10 @@ pub(super) mod ring {
     pub(in crate::bpf) const HEAD: usize = 0;
     pub(in crate::bpf) const WRITING_SLOT: usize = 1;
     pub(in crate::bpf) const WRITING_NOTICES: usize = 2;
-    pub(in crate::bpf) const LOST: usize = 3;
-    pub(in crate::bpf) const FIRST_LOST_AT: usize = 4;
-    pub(in crate::bpf) const LAST_LOST_AT: usize = 5;
-    pub(in crate::bpf) const TAIL: usize = 8;
-    pub(in crate::bpf) const LOST_SEEN: usize = 9;
-    pub(in crate::bpf) const WORDS: usize = 16;
+    pub(in crate::bpf) const LOST: usize = 8;
+    pub(in crate::bpf) const LOST_STACKS: usize = 12;
+    pub(in crate::bpf) const TAIL: usize = 16;
+    pub(in crate::bpf) const WORDS: usize = 24;
 }
 
 /// The 64-bit words of `struct slot`.
@@ -125,4 +139,40 @@ impl Notice {
         };
         Listing { entry, cpu: Cpu(self.cpu), started: self.time }
     }
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct StackHead {
+    time: Nanos,
+    ip: u64,
+    sp: u64,
+    bp: u64,
+    subject: u32,
+    tid: Tid,
+    pid: Pid,
+    cpu: u16,
+    moment: u8,
+    in_interrupt: u8,
+    kernel: [u64; Capture::KERNEL_FRAMES],
+}
+
+pub(super) fn decode_stack(bytes: &[u8]) -> Option<Capture> {
+    let (head, memory) = bytes.split_at_checked(size_of::<StackHead>())?;
+    let head: StackHead = bytemuck::pod_read_unaligned(head);
+    let StackHead { time, ip, sp, bp, tid, pid, .. } = head;
+    Some(Capture {
+        time,
+        cpu: Cpu(head.cpu),
+        subject: TaskKey(head.subject),
+        moment: *MOMENTS.get(usize::from(head.moment).checked_sub(1)?)?,
+        in_interrupt: head.in_interrupt != 0,
+        kernel: head.kernel.iter().copied().take_while(|address| *address != 0).collect(),
+        user: (ip != 0).then(|| UserStack {
+            pid,
+            tid,
+            registers: Registers { ip, sp, bp },
+            memory: memory.into(),
+        }),
+    })
 }

@@ -1,12 +1,13 @@
 //! Sets up the BPF programs for one run, and attaches those that it needs.
 
 use anyhow::{Context, Result, anyhow};
-use aya::programs::{BtfTracePoint, Iter, ProgramError};
+use aya::programs::{BtfTracePoint, Iter, PerfEvent, ProgramError};
 use aya::{Btf, Ebpf, EbpfLoader};
 use bytemuck::Zeroable;
 use prof_core::source::Needs;
+use prof_core::stack::Moment;
 
-use super::layout::{ProgramSettings, TID_BITS};
+use super::layout::{DRAFTS_PER_CPU, ProgramSettings, TID_BITS, WAIT_STARTS, moment_number};
 use super::percpu::PreemptCount;
 use crate::{Scope, host};
 
@@ -17,11 +18,14 @@ const KERNEL_TYPES: &str = "/sys/kernel/btf/vmlinux";
 const NOTICE_BYTES: u32 = 1 << 20;
 
 pub(super) const CENSUS: &str = "census";
+pub(super) const SAMPLE: &str = "sample";
+const RESUMING: &str = "sched_exit_tp";
 
 pub(super) struct Sizes {
     pub(super) cpus: usize,
     pub(super) slots: usize,
     pub(super) wake_level: usize,
+    pub(super) stack_bytes: usize,
 }
 
 pub(super) struct Loaded {
@@ -40,8 +44,13 @@ pub(super) fn load(
     std::fs::metadata(KERNEL_TYPES)
         .with_context(|| format!("the kernel has no BTF: {KERNEL_TYPES}"))?;
     let mut settings = settings(scope, needs, sizes);
+    let stacks = needs.stacks;
+    let looks_at_types = needs.wakers || stacks.waits_over.is_some();
+    let raw_types = if looks_at_types { std::fs::read(KERNEL_TYPES)? } else { Vec::new() };
+    let wait_moment = stacks.waits_over.map(|_| wait_moment(&raw_types, notes));
+    settings.wait_stacks = moment_number(wait_moment);
     if needs.wakers {
-        let count = PreemptCount::find(&std::fs::read(KERNEL_TYPES)?);
+        let count = PreemptCount::find(&raw_types);
         settings.interrupt_bits = count.interrupt_bits;
         settings.preempt_count_from_runqueue = count.from_runqueue.unwrap_or(0);
         if count.from_runqueue.is_none() && !cfg!(target_arch = "aarch64") {
@@ -50,6 +59,8 @@ pub(super) fn load(
             notes.push(note.into());
         }
     }
+    drop(raw_types);
+    let with_stacks = |count: u32| if stacks.any() { count } else { 1 };
     let scope_bits = match (settings.by_process, settings.by_thread) {
         (0, 0) => 64,
         (_, 0) => 1 << TID_BITS,
@@ -62,11 +73,15 @@ pub(super) fn load(
         .map_max_entries("slots", all_slots)
         .map_max_entries("notices", NOTICE_BYTES)
         .map_max_entries("scope", scope_bits / 64)
+        .map_max_entries("stacks", with_stacks(sizes.stack_bytes as u32))
+        .map_max_entries("drafts", with_stacks(sizes.cpus as u32 * DRAFTS_PER_CPU))
+        .map_max_entries("wait_starts", with_stacks(WAIT_STARTS))
         .load(OBJECT)
         .context("cannot create the maps")?;
 
     let types = Btf::from_sys_fs()?;
-    let attached = tracepoints(scope, needs);
+    let mut attached = tracepoints(scope, needs);
+    attached.extend((wait_moment == Some(Moment::Resuming)).then_some(RESUMING));
     for name in &attached {
         let program: &mut BtfTracePoint =
             ebpf.program_mut(name).context("a program is missing")?.try_into()?;
@@ -75,7 +90,23 @@ pub(super) fn load(
     }
     let census: &mut Iter = ebpf.program_mut(CENSUS).context("a program is missing")?.try_into()?;
     census.load("task", &types).map_err(|error| refusal(CENSUS, error))?;
+    if stacks.sampling.is_some() {
+        let sample: &mut PerfEvent =
+            ebpf.program_mut(SAMPLE).context("a program is missing")?.try_into()?;
+        sample.load().map_err(|error| refusal(SAMPLE, error))?;
+    }
     Ok(Loaded { ebpf, attached, scope_words: scope_bits as usize / 64 })
+}
+
+/// Only on resuming is it known whether a wait was long enough for its stack to matter.
+fn wait_moment(types: &[u8], notes: &mut Vec<String>) -> Moment {
+    if memchr::memmem::find(types, format!("btf_trace_{RESUMING}\0").as_bytes()).is_some() {
+        return Moment::Resuming;
+    }
+    notes.push(format!(
+        "this kernel has no {RESUMING}, so a stack is taken at every switch, which costs more"
+    ));
+    Moment::Leaving
 }
 
 /// The verifier's log can run to megabytes. Its reason comes just before its statistics.
@@ -114,7 +145,12 @@ fn settings(scope: &Scope, needs: &Needs, sizes: &Sizes) -> ProgramSettings {
     settings.wake_level = sizes.wake_level as u32;
     settings.switch_outs = needs.switch_outs.iter().map(|state| 1 << state as u32).sum();
     settings.switch_ins = needs.switch_ins.into();
-    settings.wakers = needs.wakers.into();
+    let stacks = needs.stacks;
+    settings.stack_threshold = stacks.waits_over.unwrap_or_default();
+    settings.waker_stacks = stacks.wakers.into();
+    settings.user_stacks = stacks.user.into();
+    settings.kernel_stacks = stacks.kernel.into();
+    settings.sample_callers = stacks.sampling.is_some_and(|sampling| sampling.callers).into();
     settings.pid_namespace = host::pid_namespace().unwrap_or(0);
     settings.weak_memory_order = (!cfg!(target_arch = "x86_64")).into();
     match scope {

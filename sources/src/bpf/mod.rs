@@ -19,7 +19,8 @@ use prof_core::{Gap, GapCause, Nanos, Pid, StateSet};
 
 use crate::backend::{SHARED_BUFFER, Tap, Unprivileged};
 use crate::census::Listing;
-use crate::{Scope, Settings, host};
+use crate::stacks::Capture;
+use crate::{Scope, Settings, host, perf};
 use layout::{Notice, SLOT_WORDS, TID_BITS, ring};
 use load::{Loaded, Sizes};
 use rings::Rings;
@@ -28,11 +29,18 @@ use sys::SharedWords;
 /// A quarter of a second of the fastest storm that one CPU can make.
 const USUAL_RING_BYTES: usize = 2 << 20;
 
+/// A drain waits for writers, so this only has to cover clocks and store buffers.
+const SLACK: Nanos = Nanos::millis(1);
+
 struct BpfTap {
     ebpf: Ebpf,
     attached: Vec<&'static str>,
     rings: Rings,
     notices: RingBuf<MapData>,
+    stacks: RingBuf<MapData>,
+    captures: Vec<Capture>,
+    /// They run the `sample` program for as long as they are open.
+    _samplers: Vec<perf::PerfEvent>,
     coverage: Coverage,
     skipped_runs: u64,
     last_drain: Nanos,
@@ -47,16 +55,27 @@ pub(crate) fn open(
     ensure!(host::may_load_bpf(), Unprivileged("needs root, or CAP_BPF and CAP_PERFMON".into()));
     let cpus = host::possible_cpus()?.iter().last().map_or(1, |last| last.index() + 1);
     let slots = settings.buffer_bytes(USUAL_RING_BYTES, cpus) / (SLOT_WORDS * size_of::<u64>());
-    let sizes = Sizes { cpus, slots, wake_level: settings.wake_level(slots) };
+    let sizes = Sizes {
+        cpus,
+        slots,
+        wake_level: settings.wake_level(slots),
+        stack_bytes: settings.stack_bytes(1),
+    };
     let Loaded { mut ebpf, attached, scope_words } =
         sys::with_memory_returned(|| load::load(scope, needs, &sizes, notes))?;
 
     let rings = Rings {
         controls: share(&ebpf, "rings", cpus * ring::WORDS)?,
         slots: share(&ebpf, "slots", cpus * slots * SLOT_WORDS)?,
-        gap_ends: vec![Nanos(0); cpus],
+        gap_ends: vec![[Nanos(0); 2]; cpus],
     };
     let notices = ebpf.take_map("notices").context("a map is missing")?.try_into()?;
+    let stacks = ebpf.take_map("stacks").context("a map is missing")?.try_into()?;
+    let mut _samplers = Vec::new();
+    if let Some(sampling) = needs.stacks.sampling {
+        let program = ebpf.program(load::SAMPLE).context("a program is missing")?;
+        _samplers = perf::sample_with(program.fd()?.as_fd(), sampling, notes)?;
+    }
     let is_complete = needs.switch_ins && needs.switch_outs == StateSet::ALL;
     let coverage = if is_complete { Coverage::Complete } else { Coverage::Partial };
     let mut tap = BpfTap {
@@ -64,6 +83,9 @@ pub(crate) fn open(
         attached,
         rings,
         notices,
+        stacks,
+        captures: Vec::new(),
+        _samplers,
         coverage,
         skipped_runs: 0,
         last_drain: host::now(),
@@ -133,25 +155,36 @@ impl Tap for BpfTap {
     }
 
     fn slack(&self) -> Nanos {
-        // A drain waits for writers, so this only has to cover clocks and store buffers.
-        Nanos::millis(1)
+        SLACK
     }
 
     fn alarms(&self) -> Vec<BorrowedFd<'_>> {
-        vec![self.notices.as_fd()]
+        vec![self.notices.as_fd(), self.stacks.as_fd()]
     }
 
     fn drain(&mut self, round: &mut Round) -> Result<()> {
         self.rings.await_writers();
+        let started = host::now();
         while let Some(item) = self.notices.next() {
             // Anything shorter is a doorbell.
             if let Ok(notice) = bytemuck::try_pod_read_unaligned::<Notice>(&item) {
                 round.push(SHARED_BUFFER, notice.record());
             }
         }
+        // Stacks can come faster than they are read, and the rings must have their turn.
+        while let Some(item) = self.stacks.next() {
+            self.captures.extend(layout::decode_stack(&item));
+            if self.captures.last().is_some_and(|capture| capture.time > started + SLACK) {
+                break;
+            }
+        }
         self.rings.drain(round);
         round.buffer(SHARED_BUFFER).extend(self.take_skipped()?.map(Record::gap));
         Ok(())
+    }
+
+    fn captures(&mut self) -> &mut Vec<Capture> {
+        &mut self.captures
     }
 
     fn list_threads(&mut self, _: Option<&[Pid]>, _: &mut Round) -> Result<Vec<Listing>> {

@@ -14,8 +14,8 @@ use crate::backend::buffer_of;
 pub(super) struct Rings {
     pub(super) controls: SharedWords,
     pub(super) slots: SharedWords,
-    /// For each CPU, the end of its latest gap.
-    pub(super) gap_ends: Vec<Nanos>,
+    /// For each CPU, the ends of its latest gaps in events and in stacks.
+    pub(super) gap_ends: Vec<[Nanos; 2]>,
 }
 
 impl Rings {
@@ -39,7 +39,8 @@ impl Rings {
         let controls = self.controls.words().chunks_exact(ring::WORDS);
         let (slots, _) = self.slots.words().as_chunks::<SLOT_WORDS>();
         let rings = controls.zip(slots.chunks_exact(slots.len() / self.gap_ends.len()));
-        for ((cpu, gap_end), (control, slots)) in (0..).map(Cpu).zip(&mut self.gap_ends).zip(rings)
+        for ((cpu, [gap_end, stack_gap_end]), (control, slots)) in
+            (0..).map(Cpu).zip(&mut self.gap_ends).zip(rings)
         {
             let records = round.buffer(buffer_of(cpu));
             let (tail, head) =
@@ -49,20 +50,25 @@ impl Rings {
                 decode_slot(cpu, time.load(Relaxed), body.load(Relaxed))
             }));
             control[ring::TAIL].store(head, Release);
-            records.extend(take_loss(cpu, control, gap_end).map(Record::gap));
+            let lost = take_loss(cpu, &control[ring::LOST..], gap_end, GapCause::Overflow);
+            let stacks =
+                take_loss(cpu, &control[ring::LOST_STACKS..], stack_gap_end, GapCause::Stacks);
+            records.extend(lost.into_iter().chain(stacks).map(Record::gap));
         }
     }
 }
 
-fn take_loss(cpu: Cpu, control: &[AtomicU64], gap_end: &mut Nanos) -> Option<Gap> {
-    let lost = control[ring::LOST].load(Acquire);
-    let events = lost - control[ring::LOST_SEEN].load(Relaxed);
+/// `losses` starts with a `struct losses`.
+fn take_loss(cpu: Cpu, losses: &[AtomicU64], gap_end: &mut Nanos, cause: GapCause) -> Option<Gap> {
+    let [count, first_at, last_at, seen] = losses.first_chunk()?;
+    let lost = count.load(Acquire);
+    let events = lost - seen.load(Relaxed);
     if events == 0 {
         return None;
     }
     // A loss that raced with our last look did not restart the first time.
-    let start = Nanos(control[ring::FIRST_LOST_AT].load(Relaxed)).max(*gap_end);
-    *gap_end = Nanos(control[ring::LAST_LOST_AT].load(Relaxed)).max(start);
-    control[ring::LOST_SEEN].store(lost, Release);
-    Some(Gap { cpu: Some(cpu), events, start, end: *gap_end, cause: GapCause::Overflow })
+    let start = Nanos(first_at.load(Relaxed)).max(*gap_end);
+    *gap_end = Nanos(last_at.load(Relaxed)).max(start);
+    seen.store(lost, Release);
+    Some(Gap { cpu: Some(cpu), events, start, end: *gap_end, cause })
 }

@@ -4,6 +4,7 @@
 //! or never. So whenever a ring was nearly full, we ask the events for their counts.
 
 use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
 
 use perf_event_open_sys::bindings::PERF_RECORD_LOST;
 use prof_core::source::Record;
@@ -12,14 +13,25 @@ use prof_core::{Cpu, Gap, GapCause, Nanos};
 use super::sys::{PerfEvent, Ring};
 use crate::host;
 
-/// More than our longest record, which holds a path.
-const LONGEST_RECORD: usize = 4352;
+/// What goes into a buffer.
+#[derive(Clone, Copy)]
+pub(super) struct Contents {
+    pub(super) longest_record: usize,
+    /// What a gap in it is called.
+    pub(super) loss: GapCause,
+}
+
+impl Contents {
+    /// The longest hold a path.
+    pub(super) const EVENTS: Self = Self { longest_record: 4352, loss: GapCause::Overflow };
+}
 
 pub(super) struct CpuBuffer {
     pub(super) cpu: Cpu,
     /// The first owns the ring.
-    pub(super) events: Vec<PerfEvent>,
+    events: Vec<PerfEvent>,
     ring: Ring,
+    longest_record: usize,
     losses: Losses,
     /// A record that wraps round the ring's end is put together here.
     joined: Vec<u8>,
@@ -29,6 +41,7 @@ pub(super) struct CpuBuffer {
 #[derive(Clone, Copy)]
 pub(super) struct RawRecord<'a> {
     pub(super) kind: u32,
+    pub(super) flags: u16,
     pub(super) body: &'a [u8],
 }
 
@@ -56,8 +69,8 @@ impl RawRecord<'_> {
     }
 }
 
-#[derive(Default)]
 struct Losses {
+    cause: GapCause,
     announced: u64,
     reported: u64,
     latest_record: Nanos,
@@ -68,14 +81,27 @@ impl Losses {
     fn up_to(&mut self, total: u64, cpu: Cpu, start: Nanos, end: Nanos) -> Gap {
         let events = total.saturating_sub(self.reported);
         self.reported += events;
-        Gap { cpu: Some(cpu), events, start, end, cause: GapCause::Overflow }
+        Gap { cpu: Some(cpu), events, start, end, cause: self.cause }
     }
 }
 
 impl CpuBuffer {
-    pub(super) fn new(cpu: Cpu, events: Vec<PerfEvent>, ring: Ring) -> Self {
-        let losses = Losses { latest_record: host::now(), ..Losses::default() };
-        Self { cpu, events, ring, losses, joined: Vec::new() }
+    pub(super) fn new(cpu: Cpu, events: Vec<PerfEvent>, ring: Ring, contents: Contents) -> Self {
+        let losses =
+            Losses { cause: contents.loss, announced: 0, reported: 0, latest_record: host::now() };
+        Self {
+            cpu,
+            events,
+            ring,
+            longest_record: contents.longest_record,
+            losses,
+            joined: Vec::new(),
+        }
+    }
+
+    /// Turns readable when the ring is filling.
+    pub(super) fn alarm(&self) -> BorrowedFd<'_> {
+        self.events[0].as_fd()
     }
 
     /// Has `decode` turn each record into `records`, and adds the gaps. Returns whether there
@@ -86,7 +112,7 @@ impl CpuBuffer {
         mut decode: impl FnMut(RawRecord, &mut Vec<Record>) -> Option<()>,
     ) -> io::Result<bool> {
         let Self { cpu, losses, joined, .. } = self;
-        let safe_fill = self.ring.size() - LONGEST_RECORD.min(self.ring.size() / 8);
+        let safe_fill = self.ring.size() - self.longest_record.min(self.ring.size() / 4);
         let (mut fill, mut last_safe, mut gaps) = (0, losses.latest_record, Vec::new());
         let fullest = self.ring.consume(|first, second| {
             split_records(first, second, joined, |raw| {
@@ -101,7 +127,7 @@ impl CpuBuffer {
                         events: 1,
                         start: time,
                         end: time,
-                        cause: GapCause::Skipped,
+                        cause: losses.cause,
                     });
                 }
                 losses.latest_record = time;
@@ -137,11 +163,12 @@ fn split_records<'a>(
         if bytes.is_empty() {
             bytes = std::mem::take(&mut wrapped);
         }
-        let Some(&[a, b, c, d, _, _, e, f]) = bytes.first_chunk::<HEADER>() else { return };
+        let Some(&[a, b, c, d, e, f, g, h]) = bytes.first_chunk::<HEADER>() else { return };
         let kind = u32::from_ne_bytes([a, b, c, d]);
-        let size = usize::from(u16::from_ne_bytes([e, f])).max(HEADER);
+        let flags = u16::from_ne_bytes([e, f]);
+        let size = usize::from(u16::from_ne_bytes([g, h])).max(HEADER);
         if let Some((record, rest)) = bytes.split_at_checked(size) {
-            each(RawRecord { kind, body: &record[HEADER..] });
+            each(RawRecord { kind, flags, body: &record[HEADER..] });
             bytes = rest;
         } else {
             let Some((end, rest)) =
@@ -152,7 +179,7 @@ fn split_records<'a>(
             joined.clear();
             joined.extend_from_slice(&bytes[HEADER..]);
             joined.extend_from_slice(end);
-            each(RawRecord { kind, body: joined });
+            each(RawRecord { kind, flags, body: joined });
             bytes = rest;
         }
     }

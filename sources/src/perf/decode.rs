@@ -19,8 +19,8 @@ use crate::{Scope, host};
 const CLONE_THREAD: u64 = 0x1_0000;
 const CLONE_INTO_CGROUP: u64 = 0x2_0000_0000;
 /// Bits of `common_flags`.
-const IN_HARDIRQ_OR_NMI: u64 = 0x08 | 0x40;
-const IN_SOFTIRQ: u64 = 0x10;
+pub(super) const IN_HARDIRQ_OR_NMI: u64 = 0x08 | 0x40;
+pub(super) const IN_SOFTIRQ: u64 = 0x10;
 /// A sample holds a pid, a tid, a time and a length before the tracepoint's fields.
 const FIELDS_OFFSET: usize = 20;
 

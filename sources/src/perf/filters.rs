@@ -5,13 +5,15 @@ use prof_core::{NameFilter, State, StateSet, Tid};
 
 use crate::tracefs::StateBits;
 
-/// The kernel takes a filter of less than one page.
-const LONGEST: usize = 4095;
+/// The kernel takes a filter of less than one page, and those for stacks add a few terms.
+const LONGEST: usize = 4000;
 
 #[derive(Debug, PartialEq, Eq)]
 pub(super) struct Filters {
     pub(super) switch: Option<String>,
     pub(super) wakeup: Option<String>,
+    /// For the switches that start a wait.
+    pub(super) leaving: String,
 }
 
 impl Filters {
@@ -37,13 +39,16 @@ impl Filters {
             (Some(threads), Some(states)) => Some(format!("({threads}&&{states})")),
             (threads, states) => threads.or(states),
         };
+        let exits = bits.mask(StateSet::default().with(State::Dead));
+        let narrowed = outs.as_ref().map_or(String::new(), |outs| format!("&&{outs}"));
+        let leaving = format!("prev_pid!=0&&!(prev_state&{exits}){narrowed}");
         let either = if needs.switch_ins {
             outs.zip(threads("next_")).map(|(outs, ins)| format!("{outs}||{ins}"))
         } else {
             outs
         };
-        let exits = bits.mask(StateSet::default().with(State::Dead));
         Self {
+            leaving,
             switch: either.map(|either| format!("{either}||prev_state&{exits}")),
             wakeup: threads(""),
         }

@@ -7,33 +7,40 @@ mod buffer;
 mod decode;
 mod filters;
 mod keys;
+mod mappings;
+mod open;
+mod sampler;
+mod stacks;
 mod sys;
 
-use std::ffi::CString;
-use std::io;
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::BorrowedFd;
 
-use anyhow::{Context, Result, anyhow};
-use perf_event_open_sys::bindings as abi;
+use anyhow::Result;
 use prof_core::source::{Coverage, Needs, Round};
-use prof_core::{Cpu, Nanos, Pid, Tid};
-use rustix::process::{Resource, getrlimit, setrlimit};
+use prof_core::{Nanos, Pid, Tid};
 
-use crate::backend::{Tap, Unprivileged, buffer_of};
+use crate::backend::{STACK_BUFFER, Tap, buffer_of};
 use crate::census::{self, Listing};
+use crate::stacks::Capture;
 use crate::tracefs::{Format, StateBits, Tracefs};
 use crate::{Scope, Settings, host};
-use buffer::CpuBuffer;
+use buffer::{Contents, CpuBuffer};
 use decode::{Decoder, Timers};
 use filters::Filters;
 use keys::Keys;
-use sys::{PerfEvent, Ring};
+pub(crate) use mappings::MappingEvents;
+use open::{EventPlan, Sizes};
+pub(crate) use sampler::sample_with;
+use stacks::StackBuffers;
+pub(crate) use sys::PerfEvent;
 
 /// Its records are five times the size of the `bpf` backend's.
 const USUAL_RING_BYTES: usize = 4 << 20;
 
 struct PerfTap {
     buffers: Vec<(CpuBuffer, Timers)>,
+    stacks: Option<StackBuffers>,
+    captures: Vec<Capture>,
     decoder: Decoder,
     coverage: Coverage,
 }
@@ -52,37 +59,37 @@ pub(crate) fn open(
     let filters = Filters::new(needs, fixed_tids(scope, &keys).as_deref(), &states);
     let decoder = Decoder::new(&formats, states, scope, keys)?;
 
-    let cpus: Vec<Cpu> = host::online_cpus()?.iter().collect();
-    allow_descriptors(cpus.len() * formats.len());
-    let wanted = settings.buffer_bytes(USUAL_RING_BYTES, cpus.len());
-    let mut size = wanted;
-    let buffers = loop {
-        let opener = Opener {
-            formats: &formats,
-            filters: &filters,
-            size,
-            wake_level: settings.wake_level(size),
-        };
-        let buffers: Result<Vec<_>> =
-            cpus.iter().map(|cpu| Ok((opener.open(*cpu)?, Timers::default()))).collect();
-        match buffers {
-            Err(error) if error.is::<LockedMemory>() && size > rustix::param::page_size() => {
-                size /= 2
-            }
-            outcome => break outcome?,
-        }
+    let cpus = host::online_cpus()?.iter().count();
+    let sizes = Sizes {
+        wanted: settings.buffer_bytes(USUAL_RING_BYTES, cpus),
+        least: rustix::param::page_size(),
     };
-    if size < wanted {
-        notes.push(format!(
-            "using buffers of {} KiB a CPU, not {} KiB: {LockedMemory}",
-            size >> 10,
-            wanted >> 10
-        ));
+    let plans: Vec<_> = formats.iter().map(|format| plan(format, &filters)).collect();
+    let buffers =
+        open::buffers(&plans, sizes, |size| settings.wake_level(size), Contents::EVENTS, notes)?;
+    let buffers = buffers.into_iter().map(|buffer| (buffer, Timers::default())).collect();
+    let open_stacks =
+        || StackBuffers::open(scope, needs.stacks, settings, &formats, &filters, notes);
+    let stacks = needs.stacks.any().then(open_stacks).transpose()?;
+    Ok(Box::new(PerfTap {
+        buffers,
+        stacks,
+        captures: Vec::new(),
+        decoder,
+        coverage: filters.coverage(),
+    }))
+}
+
+fn plan(format: &Format, filters: &Filters) -> EventPlan {
+    let mut plan = EventPlan::tracepoint(format);
+    if format.name == "sched_switch" {
+        plan.attributes.set_comm(1);
+        plan.attributes.set_task(1);
+        plan.filter = filters.switch.clone();
+    } else if format.name.starts_with("sched_wak") {
+        plan.filter = filters.wakeup.clone();
     }
-    for event in buffers.iter().flat_map(|(buffer, _)| &buffer.events) {
-        event.enable().context("cannot enable an event")?;
-    }
-    Ok(Box::new(PerfTap { buffers, decoder, coverage: filters.coverage() }))
+    plan
 }
 
 fn tracepoints(scope: &Scope, needs: &Needs) -> Vec<&'static str> {
@@ -118,96 +125,6 @@ fn fixed_tids(scope: &Scope, keys: &Keys) -> Option<Vec<Tid>> {
     (pids.is_empty() && !keys.in_namespace()).then_some(all)
 }
 
-fn allow_descriptors(count: usize) {
-    let mut limit = getrlimit(Resource::Nofile);
-    let needed = count as u64 + 64;
-    if limit.current.is_some_and(|current| current < needed) {
-        limit.current = Some(limit.maximum.map_or(needed, |maximum| maximum.min(needed)));
-        // If this fails, so does opening the events, which names the limit.
-        let _ = setrlimit(Resource::Nofile, limit);
-    }
-}
-
-#[derive(Debug)]
-struct LockedMemory;
-
-impl std::fmt::Display for LockedMemory {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.write_str("the locked-memory limit is too low (ulimit -l, kernel.perf_event_mlock_kb)")
-    }
-}
-
-impl std::error::Error for LockedMemory {}
-
-struct Opener<'a> {
-    formats: &'a [Format],
-    filters: &'a Filters,
-    size: usize,
-    wake_level: usize,
-}
-
-impl Opener<'_> {
-    fn open(&self, cpu: Cpu) -> Result<CpuBuffer> {
-        let events = self.formats.iter().map(|format| self.open_event(format, cpu));
-        let events = events.collect::<Result<Vec<_>>>()?;
-        let ring = Ring::map(&events[0], self.size).map_err(|error| match error.kind() {
-            io::ErrorKind::PermissionDenied => anyhow!(LockedMemory),
-            _ => anyhow!("cannot map a buffer of {} KiB: {error}", self.size >> 10),
-        })?;
-        for event in &events[1..] {
-            event.redirect_to(&events[0]).context("cannot share a buffer between events")?;
-        }
-        Ok(CpuBuffer::new(cpu, events, ring))
-    }
-
-    fn open_event(&self, format: &Format, cpu: Cpu) -> Result<PerfEvent> {
-        let is_switch = format.name == "sched_switch";
-        let mut attributes = abi::perf_event_attr::default();
-        attributes.size = size_of_val(&attributes) as u32;
-        attributes.type_ = abi::PERF_TYPE_TRACEPOINT;
-        attributes.config = format.id.into();
-        attributes.sample_period = 1;
-        attributes.sample_type =
-            (abi::PERF_SAMPLE_TID | abi::PERF_SAMPLE_TIME | abi::PERF_SAMPLE_RAW).into();
-        attributes.read_format = abi::PERF_FORMAT_LOST.into();
-        attributes.clockid = libc::CLOCK_MONOTONIC;
-        attributes.wakeup_watermark = self.wake_level as u32;
-        attributes.set_use_clockid(1);
-        attributes.set_watermark(1);
-        attributes.set_sample_id_all(1);
-        attributes.set_disabled(1);
-        attributes.set_comm(is_switch.into());
-        attributes.set_task(is_switch.into());
-        let mut opened = PerfEvent::open(&mut attributes, cpu);
-        if opened.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::InvalidInput) {
-            // Kernels before 6.0 keep no count of lost records.
-            attributes.read_format = 0;
-            opened = PerfEvent::open(&mut attributes, cpu);
-        }
-        let event = opened.map_err(|error| match error.raw_os_error() {
-            Some(libc::EACCES | libc::EPERM) => {
-                anyhow!(Unprivileged("needs root, or CAP_PERFMON".into()))
-            }
-            Some(libc::EMFILE) => {
-                anyhow!("too many open files: each CPU needs {} (ulimit -n)", self.formats.len())
-            }
-            _ => anyhow!("cannot open {} on CPU {cpu}: {error}", format.name),
-        })?;
-
-        let filter = match &format.name {
-            _ if is_switch => self.filters.switch.as_deref(),
-            name if name.starts_with("sched_wak") => self.filters.wakeup.as_deref(),
-            _ => None,
-        };
-        if let Some(filter) = filter {
-            event
-                .set_filter(&CString::new(filter)?)
-                .with_context(|| format!("the kernel refused the filter {filter}"))?;
-        }
-        Ok(event)
-    }
-}
-
 impl Tap for PerfTap {
     fn coverage(&self) -> Coverage {
         self.coverage
@@ -219,7 +136,13 @@ impl Tap for PerfTap {
     }
 
     fn alarms(&self) -> Vec<BorrowedFd<'_>> {
-        self.buffers.iter().map(|(buffer, _)| buffer.events[0].as_fd()).collect()
+        let for_stacks = self.stacks.iter().flat_map(|stacks| &stacks.buffers);
+        self.buffers
+            .iter()
+            .map(|(buffer, _)| buffer)
+            .chain(for_stacks)
+            .map(CpuBuffer::alarm)
+            .collect()
     }
 
     fn drain(&mut self, round: &mut Round) -> Result<()> {
@@ -232,7 +155,14 @@ impl Tap for PerfTap {
                 *timers = Timers::default();
             }
         }
+        if let Some(stacks) = &mut self.stacks {
+            stacks.drain(&self.decoder.keys, &mut self.captures, round.buffer(STACK_BUFFER))?;
+        }
         Ok(())
+    }
+
+    fn captures(&mut self) -> &mut Vec<Capture> {
+        &mut self.captures
     }
 
     fn take_census_request(&mut self) -> bool {

@@ -15,15 +15,17 @@ fn check(result: libc::c_int) -> io::Result<libc::c_int> {
     if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
 }
 
-/// One event on one CPU, for all threads.
-pub(super) struct PerfEvent(OwnedFd);
+/// One event on one CPU.
+pub(crate) struct PerfEvent(OwnedFd);
 
 impl PerfEvent {
+    /// An inherited event is for the calling thread and its offspring, and any other for all threads.
     pub(super) fn open(attributes: &mut perf_event_attr, cpu: Cpu) -> io::Result<Self> {
+        let thread = if attributes.inherit() == 1 { 0 } else { -1 };
         // SAFETY: `attributes` is valid for the call, and the descriptor is new and ours.
         unsafe {
             let descriptor =
-                perf_event_open(attributes, -1, cpu.0.into(), -1, PERF_FLAG_FD_CLOEXEC.into());
+                perf_event_open(attributes, thread, cpu.0.into(), -1, PERF_FLAG_FD_CLOEXEC.into());
             Ok(Self(OwnedFd::from_raw_fd(check(descriptor)?)))
         }
     }
@@ -37,6 +39,11 @@ impl PerfEvent {
     pub(super) fn redirect_to(&self, owner: &Self) -> io::Result<()> {
         // SAFETY: both descriptors are open, and no memory is passed.
         check(unsafe { ioctls::SET_OUTPUT(self.0.as_raw_fd(), owner.0.as_raw_fd()) }).map(drop)
+    }
+
+    pub(super) fn run_program(&self, program: BorrowedFd) -> io::Result<()> {
+        // SAFETY: both descriptors are open, and no memory is passed.
+        check(unsafe { ioctls::SET_BPF(self.0.as_raw_fd(), program.as_raw_fd() as u32) }).map(drop)
     }
 
     pub(super) fn enable(&self) -> io::Result<()> {

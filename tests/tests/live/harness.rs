@@ -48,6 +48,22 @@ impl Live {
         command
     }
 
+    /// Runs a profiler with JSON output on a command. The rows include what that prints.
+    pub(crate) fn run(&self, profiler_and_options: &str, command: &str) -> Finished {
+        let mut prof = Command::new(PROF);
+        prof.args(profiler_and_options.split_whitespace());
+        finish(prof.args([
+            "--backend",
+            self.backend,
+            "--format",
+            "json",
+            "--",
+            "sh",
+            "-c",
+            command,
+        ]))
+    }
+
     pub(crate) fn command(&self, options: &str) -> Command {
         self.command_under("", options)
     }

@@ -25,5 +25,8 @@ mod counter;
 mod harness;
 mod limits;
 mod output;
+mod profile;
+mod programs;
 mod scope;
+mod stacks;
 mod states;

@@ -37,7 +37,7 @@ fn the_table_has_perf_profs_columns_under_the_time(live: &Live) {
             lines[at - 1].chars().map(|c| if c.is_ascii_digit() { '0' } else { c }).collect();
         assert!(shape.starts_with("0000-00-00 00:00:00.000000"), "{text}");
         assert!(
-            lines[..at].iter().any(|line| line.contains(" sleep[") && line.contains(" us since ")),
+            lines[..at].iter().any(|line| line.contains(" sleep[") && line.contains(" us from ")),
             "{text}"
         );
     }

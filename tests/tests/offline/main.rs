@@ -6,4 +6,5 @@ mod identity;
 mod lifecycle;
 mod probe;
 mod properties;
+mod stacks;
 mod task_state;

@@ -45,6 +45,6 @@ fn first_event_millis(backend: &str) -> f64 {
     );
     let mut line = String::new();
     BufReader::new(prof.0.stdout.take().unwrap()).read_line(&mut line).unwrap();
-    assert!(line.contains(" us since "), "{line}");
+    assert!(line.contains(" us from "), "{line}");
     start.elapsed().as_secs_f64() * 1e3
 }

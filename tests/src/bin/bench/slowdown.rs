@@ -11,39 +11,51 @@ use prof_tests::system::sibling;
 use crate::median;
 use crate::tool::command;
 
-const SOURCE_FILES: usize = 150;
+const SOURCE_FILES: usize = 32;
+/// The second is a control: what it differs from the first by is noise.
+const LAUNCHERS: [&str; 4] =
+    ["", "", "prof task-state --backend bpf --", "prof task-state --backend perf --"];
 
 pub(crate) fn run(rounds: usize) {
     let folder = tempfile::tempdir().unwrap();
     write_project(folder.path());
     let workload = sibling("workload");
     let workload = workload.display();
-    println!("A launched command's time, as a ratio to its time alone:\n");
     println!(
-        "| command | alone (s) | `bpf` | with prof's start and exit | `perf` | with prof's start and exit |"
+        "A launched command's time as a ratio to its time alone, and prof's own start and exit:\n"
     );
-    println!("| --- | --- | --- | --- | --- | --- |");
-    for (name, script) in [
-        ("`make -j4`", "make -s -B -j4".into()),
-        ("2,000 threads that each sleep 100 times", format!("{workload} threads 2000 100 30")),
+    println!(
+        "| command | alone (s) | alone again | `bpf` | `perf` |\n| --- | --- | --- | --- | --- |"
+    );
+    for (name, script, turns) in [
+        ("`make -j4`", "make -s -B -j4".into(), 3 * rounds),
+        ("2,000 threads that sleep 30 times", format!("{workload} threads 2000 30 30"), rounds),
         (
-            "20 times 500 children that sleep 1 ms",
-            format!("for i in $(seq 20); do {workload} children 500; done"),
+            "2,500 children that sleep 1 ms",
+            format!("for i in 1 2 3 4 5; do {workload} children 500; done"),
+            2 * rounds,
         ),
     ] {
-        let launchers =
-            ["", "prof task-state --backend bpf --", "prof task-state --backend perf --"];
-        let turns: Vec<_> = (0..rounds)
-            .map(|_| launchers.map(|launcher| time(launcher, &script, folder.path())))
-            .collect();
-        let alone = median(turns.iter().map(|turn| turn[0].own).collect());
-        let ratios = |index: usize| {
-            let own = median(turns.iter().map(|turn| turn[index].own / turn[0].own).collect());
-            let whole =
-                median(turns.iter().map(|turn| turn[index].whole / turn[0].whole).collect());
-            format!("{own:.3} | {whole:.3}")
+        let mut times: [Vec<Seconds>; LAUNCHERS.len()] = Default::default();
+        // Each turn starts with another launcher, so that a drift favours none.
+        for index in (0..turns)
+            .flat_map(|turn| turn..turn + LAUNCHERS.len())
+            .map(|index| index % LAUNCHERS.len())
+        {
+            times[index].push(time(LAUNCHERS[index], &script, folder.path()));
+        }
+        let own = |index: usize| median(times[index].iter().map(|time| time.own).collect());
+        let with_prof = |index: usize| {
+            let around = median(times[index].iter().map(|time| time.whole - time.own).collect());
+            format!("{:.3}, and {around:.2} s", own(index) / own(0))
         };
-        println!("| {name} | {alone:.2} | {} | {} |", ratios(1), ratios(2));
+        println!(
+            "| {name} | {:.2} | {:.3} | {} | {} |",
+            own(0),
+            own(1) / own(0),
+            with_prof(2),
+            with_prof(3)
+        );
     }
 }
 

@@ -13,10 +13,13 @@ const SWITCHES: u32 = 3_000;
 /// For a tool to read what the load left in its buffers.
 const DRAINING: Duration = Duration::from_millis(150);
 
+const YARDSTICKS: [&str; 2] = ["runqlat", "offcputime"];
+/// LOAD stands for the pid of the load, and BYSTANDER for that of an idle process.
 const TOOLS: &[&str] = &[
     "prof task-state",
     "prof task-state --perins",
     "prof task-state --than 10ms",
+    "prof task-state -g --than 10ms -p LOAD",
     "prof task-state -D",
     "prof task-state -p BYSTANDER",
     "prof task-state --backend perf",
@@ -39,12 +42,12 @@ struct Samples {
 pub(crate) fn run(rounds: usize, only: &str) {
     let cpus = allowed_cpus();
     let bystander = Gated::start(["sleep", "0", "0"]);
-    let chosen = TOOLS.iter().filter(|line| line.contains(only) || **line == "runqlat");
+    let chosen = TOOLS.iter().filter(|line| line.contains(only) || YARDSTICKS.contains(line));
     let mut tools: Vec<_> = chosen.map(|line| (*line, Samples::default())).collect();
     let mut bare = Vec::new();
     for _ in 0..rounds {
         for (line, samples) in tools.iter_mut().filter(|(_, samples)| samples.failure.is_none()) {
-            bare.extend(storm(cpus[0]));
+            bare.extend(per_switch(&storm(cpus[0]).run_to_exit()));
             let line = line.replace("BYSTANDER", &bystander.process.pid().to_string());
             samples.failure = measure(&line, &cpus, samples).err();
         }
@@ -54,12 +57,13 @@ pub(crate) fn run(rounds: usize, only: &str) {
     let parts = |samples: &Samples| {
         (percentile(samples.per_switch.clone(), 0.05) - bare, median(samples.own_cpu.clone()))
     };
-    let yardstick =
-        tools.iter().find(|(line, samples)| *line == "runqlat" && samples.failure.is_none());
-    let yardstick = yardstick.map_or(f64::NAN, |(_, samples)| parts(samples).0 + parts(samples).1);
+    let [runqlat, offcputime] = YARDSTICKS.map(|name| {
+        let found = tools.iter().find(|(line, samples)| *line == name && samples.failure.is_none());
+        found.map_or(f64::NAN, |(_, samples)| parts(samples).0 + parts(samples).1)
+    });
     println!("Nanoseconds added to a switch, which takes {bare:.0} bare:\n");
     println!(
-        "| tool | slowdown | own CPU | total | to `runqlat` |\n| --- | --- | --- | --- | --- |"
+        "| tool | slowdown | own CPU | total | to `runqlat` | to `offcputime` |\n| --- | --- | --- | --- | --- | --- |"
     );
     for (line, samples) in &tools {
         if let Some(failure) = &samples.failure {
@@ -71,13 +75,16 @@ pub(crate) fn run(rounds: usize, only: &str) {
         let lost =
             if samples.lost > 0 { format!(" lost {} events", samples.lost) } else { String::new() };
         println!(
-            "| `{line}` | {slowdown:.0} | {own:.0} | {total:.0} | {:.2} |{lost}",
-            total / yardstick
+            "| `{line}` | {slowdown:.0} | {own:.0} | {total:.0} | {:.2} | {:.2} |{lost}",
+            total / runqlat,
+            total / offcputime
         );
     }
 }
 
 fn measure(line: &str, cpus: &[usize], samples: &mut Samples) -> Result<(), String> {
+    let mut load = storm(cpus[0]);
+    let line = line.replace("LOAD", &load.process.pid().to_string());
     let is_prof = line.starts_with("prof ");
     let tool = Tool::start(&format!(
         "taskset -c {} {line} {}",
@@ -85,7 +92,9 @@ fn measure(line: &str, cpus: &[usize], samples: &mut Samples) -> Result<(), Stri
         if is_prof { "--format json" } else { "" }
     ))?;
     let before = tool.cpu_time();
-    samples.per_switch.extend(storm(cpus[0]));
+    // The load stays, since prof would exit along with it.
+    load.release();
+    samples.per_switch.extend(per_switch(&load.done()));
     std::thread::sleep(DRAINING);
     samples.own_cpu.push((tool.cpu_time() - before) as f64 / f64::from(BURSTS * SWITCHES));
     let output = tool.stop();
@@ -95,9 +104,12 @@ fn measure(line: &str, cpus: &[usize], samples: &mut Samples) -> Result<(), Stri
     Ok(())
 }
 
+fn storm(cpu: usize) -> Gated {
+    Gated::start(format!("storm {cpu} {BURSTS} {SWITCHES}").split(' '))
+}
+
 /// The time of one switch in each burst.
-fn storm(cpu: usize) -> Vec<f64> {
-    let rows = Gated::start(format!("storm {cpu} {BURSTS} {SWITCHES}").split(' ')).run_to_exit();
+fn per_switch(rows: &Rows) -> Vec<f64> {
     rows.only()["nanos"]
         .as_array()
         .unwrap()

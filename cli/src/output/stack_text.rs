@@ -1,0 +1,88 @@
+//! Stacks as text: a few wrapped lines each, and just a number for one that was shown before.
+
+use std::collections::HashMap;
+
+use serde_json::Value;
+use unicode_width::UnicodeWidthStr;
+
+use super::harmless;
+
+const WIDTH: usize = 110;
+/// Beyond this many, stacks are shown in full again.
+const MOST_REMEMBERED: usize = 4_096;
+
+#[derive(Default)]
+pub(super) struct StackTexts {
+    shown: HashMap<Vec<String>, u64>,
+    numbered: u64,
+}
+
+impl StackTexts {
+    /// Makes the text that follows stand without what came before.
+    pub(super) fn forget(&mut self) {
+        self.shown.clear();
+    }
+
+    /// A stack's lines, each after a line break.
+    pub(super) fn render(
+        &mut self,
+        label: &str,
+        stack: Option<&Value>,
+        kernel_frames: Option<&Value>,
+    ) -> String {
+        let Some(frames) = stack.and_then(Value::as_array) else { return String::new() };
+        let names: Vec<String> =
+            frames.iter().map(|name| harmless(name.as_str().unwrap_or("?")).into()).collect();
+        if let Some(number) = self.shown.get(&names) {
+            return format!("\n  {label} #{number}, as above");
+        }
+        self.numbered += 1;
+        let in_kernel = kernel_frames.and_then(Value::as_u64).unwrap_or(0) as usize;
+        let (kernel, user) = names.split_at(in_kernel.min(names.len()));
+        let text = format!(
+            "\n  {label} #{}{}{}",
+            self.numbered,
+            wrap("kernel", kernel),
+            wrap("user", user)
+        );
+        if self.shown.len() >= MOST_REMEMBERED {
+            self.forget();
+        }
+        self.shown.insert(names, self.numbered);
+        text
+    }
+}
+
+/// Innermost first, with a run of one function written once.
+fn wrap(part: &str, names: &[String]) -> String {
+    let mut lines: Vec<String> = Vec::new();
+    for run in names.chunk_by(|a, b| a == b) {
+        let name =
+            if run.len() > 1 { format!("{} (x{})", run[0], run.len()) } else { run[0].clone() };
+        match lines.last_mut() {
+            None => lines.push(format!("\n    {part:6}  {name}")),
+            Some(line) if line.width() + name.width() + 3 <= WIDTH => line.extend([" ← ", &name]),
+            Some(_) => lines.push(format!("\n            ← {name}")),
+        }
+    }
+    lines.concat()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_stack_is_spelled_out_once() {
+        let mut texts = StackTexts::default();
+        let stack = json!(["schedule", "futex", "walk", "walk", "ma\nin"]);
+        let mut render = || texts.render("stack", Some(&stack), Some(&json!(2)));
+        assert_eq!(
+            render(),
+            "\n  stack #1\n    kernel  schedule ← futex\n    user    walk (x2) ← ma\\nin"
+        );
+        assert_eq!(render(), "\n  stack #1, as above");
+    }
+}

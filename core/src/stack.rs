@@ -1,0 +1,169 @@
+//! Call stacks.
+//!
+//! Unwinding and naming cost far more than anything else per event, and most stacks are never
+//! looked at. So a source hands over what it captured, and the work is done when a device asks.
+
+use std::any::Any;
+use std::fmt;
+use std::sync::Arc;
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::Nanos;
+use crate::report::Output;
+
+/// One function in a stack.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Frame {
+    /// Its name, or `module+0xoffset`, or words in brackets.
+    pub name: Arc<str>,
+    /// Whether it is the kernel's.
+    pub kernel: bool,
+}
+
+impl Frame {
+    /// The outermost frame of a stack that is cut short.
+    pub const TRUNCATED: &str = "[truncated]";
+
+    /// A frame that is not the kernel's.
+    pub fn user(name: &str) -> Self {
+        Self { name: name.into(), kernel: false }
+    }
+}
+
+/// A stack's frames, innermost first, so the kernel's come before the user's.
+pub type Frames = Arc<[Frame]>;
+
+/// A stack as it was captured. It is cheap to clone and may be kept.
+/// [`Context::frames`](crate::Context::frames) names it.
+#[derive(Clone)]
+pub struct Stack(Arc<dyn Any + Send + Sync>);
+
+impl Stack {
+    /// Holds [`Frames`], or whatever the run's [`Resolver`] understands.
+    pub fn new(captured: impl Any + Send + Sync) -> Self {
+        Self(Arc::new(captured))
+    }
+
+    /// What it holds, if that is a `T`.
+    pub fn captured<T: Any>(&self) -> Option<&T> {
+        self.0.downcast_ref()
+    }
+}
+
+impl fmt::Debug for Stack {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("Stack")
+    }
+}
+
+impl PartialEq for Stack {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Eq for Stack {}
+
+/// Turns what a source captured into frames.
+pub trait Resolver {
+    /// The stack's frames. What keeps it from doing better goes to `notes`.
+    fn resolve(&mut self, stack: &Stack, notes: &mut dyn Output) -> Frames;
+}
+
+/// An event's field that refers to a stack. It is good only while its batch is being shown.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
+#[repr(transparent)]
+pub struct StackId(u32);
+
+/// The stacks that undelivered events refer to.
+#[derive(Default)]
+pub(crate) struct Stacks {
+    held: Vec<Stack>,
+    pub(crate) resolver: Option<Box<dyn Resolver>>,
+}
+
+impl Stacks {
+    pub(crate) fn share(&mut self, stack: Option<Stack>) -> StackId {
+        let Some(stack) = stack else { return StackId(u32::MAX) };
+        self.held.push(stack);
+        StackId(self.held.len() as u32 - 1)
+    }
+
+    pub(crate) fn get(&self, id: StackId) -> Option<Stack> {
+        self.held.get(id.0 as usize).cloned()
+    }
+
+    pub(crate) fn clear(&mut self) {
+        self.held.clear();
+    }
+
+    pub(crate) fn frames(&mut self, stack: &Stack, notes: &mut dyn Output) -> Frames {
+        match (stack.captured::<Frames>(), &mut self.resolver) {
+            (Some(frames), _) => frames.clone(),
+            (None, Some(resolver)) => resolver.resolve(stack, notes),
+            (None, None) => Frames::default(),
+        }
+    }
+}
+
+/// When a stack was taken.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Moment {
+    /// As the thread left its CPU, just before or after that switch's event.
+    Leaving,
+    /// As the thread came back, with the stack that it waited in still intact.
+    Resuming,
+    /// As something began to wake the thread. The stack is the waker's.
+    Waking,
+    /// At a tick of the sampler, while the thread was running.
+    Sampled,
+}
+
+/// Which stacks a source should take.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct StackNeeds {
+    /// Whether stacks have their user part.
+    pub user: bool,
+    /// Whether stacks have their kernel part.
+    pub kernel: bool,
+    /// The stacks of threads that are off their CPU for longer than this.
+    pub waits_over: Option<Nanos>,
+    /// Those of their wakers too.
+    pub wakers: bool,
+    /// Those of running threads.
+    pub sampling: Option<Sampling>,
+}
+
+/// How running threads are sampled.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Sampling {
+    /// Samples a second on each CPU.
+    pub hertz: u32,
+    /// Whether to sample user code.
+    pub in_user: bool,
+    /// Whether to sample the kernel.
+    pub in_kernel: bool,
+    /// Whether each sample must stand for the same time, which cycles do not.
+    pub by_clock: bool,
+    /// Whether to take whole stacks, not just the innermost frame.
+    pub callers: bool,
+}
+
+impl StackNeeds {
+    /// Whether any stack is wanted.
+    pub fn any(&self) -> bool {
+        self.waits_over.is_some() || self.sampling.is_some()
+    }
+
+    pub(crate) fn union(self, other: Self) -> Self {
+        Self {
+            user: self.user || other.user,
+            kernel: self.kernel || other.kernel,
+            waits_over: self.waits_over.into_iter().chain(other.waits_over).min(),
+            wakers: self.wakers || other.wakers,
+            sampling: self.sampling.or(other.sampling),
+        }
+    }
+}

@@ -1,0 +1,291 @@
+//! `profile`: which functions the CPUs run, by sampling. With `--wall`, the waits too.
+
+use std::cmp::Reverse;
+
+use prof_core::report::{Cell, Layout, Measure, Report, Row, Style, Text};
+use prof_core::stack::{Frame, Sampling};
+use prof_core::{
+    Batch, Context, Device, Filter, Kind, NameFilter, Nanos, Outcome, Setup, Window, sched,
+};
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+
+use crate::stacks::{Flame, OTHERS, StackOptions, bounded, frames_or_placeholder, state_frame};
+use crate::task_state::{self, Wait};
+
+prof_core::register_profiler!("profile", Options => Profile);
+
+/// Text lists this many functions by their own time, and as many again by their total.
+const LISTED: usize = 15;
+
+/// Show which functions use the CPU, or with --wall where all the time goes
+///
+/// Running threads are sampled. A function's self share counts the samples that were in it, and
+/// with -g its total share also counts those in the functions that it called.
+#[derive(Clone, Debug, clap::Args)]
+#[command(after_long_help = "\
+Examples:
+  prof profile -F 999 -g -- make -j4                   the top functions of a build
+  prof profile -p 1234 -d 10 --flame-graph cpu.svg     a flame graph of a process
+  prof profile --wall --flame-graph wall.svg -- make   running and waiting time in one picture")]
+struct Options {
+    /// Samples a second on each CPU
+    #[arg(short = 'F', long = "freq", value_name = "HZ", default_value_t = 99, value_parser = clap::value_parser!(u32).range(1..=100_000))]
+    hertz: u32,
+
+    /// Sample only the kernel
+    #[arg(long, conflicts_with_all = ["exclude_kernel", "wall"])]
+    exclude_user: bool,
+
+    /// Sample only user code
+    #[arg(long, conflicts_with = "wall")]
+    exclude_kernel: bool,
+
+    /// Count time off the CPU too, in the same unit; implies -g
+    #[arg(long)]
+    wall: bool,
+
+    /// Watch only threads with these names or globs, as in 'java,python*'
+    #[arg(long, value_name = "NAMES")]
+    filter: Option<NameFilter>,
+
+    #[command(flatten)]
+    stacks: StackOptions,
+}
+
+const SELF: Cell = Cell("self(%)", "self_percent", Style::Percent);
+const TOTAL: Cell = Cell("total(%)", "total_percent", Style::Percent);
+const SAMPLES: Cell = Cell("samples", "self_samples", Style::Number);
+const FUNCTION: [Cell; 2] =
+    [Cell("", "kernel", Style::Flag("[k]")), Cell("function", "function", Style::Name)];
+static FLAT: Layout = table(&[SELF, SAMPLES, FUNCTION[0], FUNCTION[1]]);
+static WITH_CALLERS: Layout = table(&[SELF, TOTAL, SAMPLES, FUNCTION[0], FUNCTION[1]]);
+static WALL: Layout = table(&[
+    SELF,
+    TOTAL,
+    Cell("total(us)", "total_ns", Style::Micros),
+    Cell("off-cpu(us)", "off_cpu_ns", Style::Micros),
+    FUNCTION[0],
+    FUNCTION[1],
+]);
+
+const fn table(columns: &'static [Cell]) -> Layout {
+    Layout { json_type: "function", text: Text::Table(columns) }
+}
+
+#[derive(Clone, Copy, Default)]
+struct Weight {
+    samples: u64,
+    off_cpu: Nanos,
+}
+
+impl Weight {
+    fn add(&mut self, other: Self) {
+        self.samples += other.samples;
+        self.off_cpu += other.off_cpu;
+    }
+
+    fn time(self, hertz: u32) -> Nanos {
+        Nanos((u128::from(self.samples) * 1_000_000_000 / u128::from(hertz)) as u64) + self.off_cpu
+    }
+}
+
+#[derive(Default)]
+struct Function {
+    own: Weight,
+    total: Weight,
+    /// The latest stack that it was counted for, so that recursion counts once.
+    counted_for: u64,
+}
+
+#[derive(Serialize)]
+struct FunctionRow<'a> {
+    function: &'a str,
+    kernel: bool,
+    self_samples: u64,
+    self_percent: f64,
+    #[serde(flatten)]
+    totals: Option<Totals>,
+    #[serde(flatten)]
+    times: Option<Times>,
+    #[serde(flatten)]
+    window: Window,
+}
+
+#[derive(Serialize)]
+struct Totals {
+    total_samples: u64,
+    total_percent: f64,
+}
+
+#[derive(Serialize)]
+struct Times {
+    self_ns: Nanos,
+    total_ns: Nanos,
+    off_cpu_ns: Nanos,
+}
+
+struct Profile {
+    options: Options,
+    wait: Option<Kind>,
+    functions: FxHashMap<Frame, Function>,
+    in_window: Weight,
+    stacks_seen: u64,
+    flame: Option<Flame>,
+}
+
+impl From<Options> for Profile {
+    fn from(mut options: Options) -> Self {
+        options.stacks.call_graph |= options.wall;
+        Self {
+            options,
+            wait: None,
+            functions: FxHashMap::default(),
+            in_window: Weight::default(),
+            stacks_seen: 0,
+            flame: None,
+        }
+    }
+}
+
+impl Device for Profile {
+    fn sources(&self) -> Vec<(String, Box<dyn Device>)> {
+        let source =
+            || task_state::source(self.options.stacks.clone(), self.options.filter.clone());
+        self.options.wall.then(source).into_iter().collect()
+    }
+
+    fn init(&mut self, setup: &mut Setup) -> Outcome {
+        setup.want(sched::CPU_SAMPLE);
+        self.wait = self.options.wall.then(|| setup.want_named(Wait::NAME)).transpose()?;
+        let measure = if self.options.wall { Measure::Wall } else { Measure::Samples };
+        self.flame = Flame::plan(&self.options.stacks, measure, setup);
+        Ok(())
+    }
+
+    fn filter(&self) -> Filter {
+        let options = &self.options;
+        let mut filter = Filter::default();
+        filter.names = options.filter.clone();
+        filter.stacks = options.stacks.parts();
+        filter.stacks.sampling = Some(Sampling {
+            hertz: options.hertz,
+            in_user: !options.exclude_user,
+            in_kernel: !options.exclude_kernel,
+            by_clock: options.wall,
+            callers: options.stacks.wanted(),
+        });
+        filter
+    }
+
+    fn sample(&mut self, batch: Batch, context: &mut Context) -> Outcome {
+        for event in batch.events() {
+            let wait = batch.payload::<Wait>(event).filter(|_| Some(event.kind) == self.wait);
+            let (stack, leaf, weight) = match wait {
+                Some(Wait { stay, stack, .. }) => (
+                    Some(stack),
+                    Some(state_frame(stay.state)),
+                    Weight { samples: 0, off_cpu: stay.duration },
+                ),
+                None => (batch.payload(event), None, Weight { samples: 1, off_cpu: Nanos(0) }),
+            };
+            let frames =
+                frames_or_placeholder(stack.and_then(|id| context.stack(id)).as_ref(), context);
+            self.count(leaf.iter().chain(&*frames), weight);
+            if let Some(flame) = &mut self.flame {
+                let weight = if self.options.wall { weight.time(self.options.hertz).0 } else { 1 };
+                flame.add(context.thread(event.thread).comm, &frames, leaf, weight);
+            }
+        }
+        Ok(())
+    }
+
+    fn interval(&mut self, window: Window, context: &mut Context) -> Outcome {
+        let Options { hertz, wall, .. } = self.options;
+        let whole = std::mem::take(&mut self.in_window);
+        context.report(Report::Heading(window, None));
+        let mut remark = format!("samples at {hertz} Hz: {}", whole.samples);
+        if wall {
+            let seconds = |time: Nanos| time.0 as f64 / 1e9;
+            let (on, off) = (seconds(whole.time(hertz) - whole.off_cpu), seconds(whole.off_cpu));
+            remark +=
+                &format!("; {on:.3} s on a CPU and {off:.3} s off, in waits that began and ended");
+        }
+        context.report(Report::Remark(remark));
+
+        let mut functions: Vec<_> = self.functions.drain().collect();
+        functions.sort_by(|a, b| a.0.cmp(&b.0));
+        functions.sort_by_key(|(_, function)| {
+            Reverse((function.own.time(hertz), function.total.time(hertz)))
+        });
+        // The kernel's entry points are under everything, and would crowd out the program's own.
+        let is_caller = |index: &usize| !functions[*index].0.kernel || self.options.exclude_user;
+        let mut by_total: Vec<usize> = (0..functions.len()).filter(is_caller).collect();
+        by_total.sort_by_key(|index| Reverse(functions[*index].1.total.time(hertz)));
+        by_total.truncate(LISTED);
+
+        let callers = self.options.stacks.wanted();
+        let layout = if wall {
+            &WALL
+        } else if callers {
+            &WITH_CALLERS
+        } else {
+            &FLAT
+        };
+        let percent =
+            |weight: Weight| 100.0 * weight.time(hertz).0 as f64 / whole.time(hertz).0 as f64;
+        for (index, (frame, Function { own, total, .. })) in functions.iter().enumerate() {
+            let row = FunctionRow {
+                function: &frame.name,
+                kernel: frame.kernel,
+                self_samples: own.samples,
+                self_percent: percent(*own),
+                totals: callers.then(|| Totals {
+                    total_samples: total.samples,
+                    total_percent: percent(*total),
+                }),
+                times: wall.then(|| Times {
+                    self_ns: own.time(hertz),
+                    total_ns: total.time(hertz),
+                    off_cpu_ns: total.off_cpu,
+                }),
+                window,
+            };
+            let is_listed =
+                index < LISTED && own.time(hertz) > Nanos(0) || by_total.contains(&index);
+            context.report(Report::Row(Row::new(layout, &row)?.shown_in_text(is_listed)));
+        }
+        Ok(())
+    }
+
+    fn deinit(&mut self, context: &mut Context) -> Outcome {
+        if !context.has_run() {
+            return Ok(());
+        }
+        if self.stacks_seen == 0 {
+            let note = "no sample was taken: the threads in scope hardly ran; try a longer run or a higher -F";
+            context.report(Report::Note(note.into()));
+        }
+        if let Some(flame) = self.flame.take() {
+            flame.report(context);
+        }
+        Ok(())
+    }
+}
+
+impl Profile {
+    /// Takes the frames innermost first.
+    fn count<'a>(&mut self, frames: impl Iterator<Item = &'a Frame>, weight: Weight) {
+        self.stacks_seen += 1;
+        self.in_window.add(weight);
+        for (depth, frame) in frames.enumerate() {
+            let function = bounded(&mut self.functions, frame.clone(), || Frame::user(OTHERS));
+            if depth == 0 {
+                function.own.add(weight);
+            }
+            if std::mem::replace(&mut function.counted_for, self.stacks_seen) != self.stacks_seen {
+                function.total.add(weight);
+            }
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! What profilers that show stacks have in common: the options, the JSON fields, and the sums.
+
+use std::hash::Hash;
+use std::path::PathBuf;
+
+use prof_core::report::{FlameGraph, Measure, Report};
+use prof_core::stack::{Frame, Frames, Stack, StackNeeds};
+use prof_core::{Comm, Context, Setup, State};
+use rustc_hash::FxHashMap;
+use serde::ser::{Serialize, SerializeMap, Serializer};
+
+/// A sum keeps this many different stacks apart. The rest go under [`OTHERS`].
+const MOST_STACKS: usize = 100_000;
+pub(crate) const OTHERS: &str = "[other stacks]";
+
+// A doc comment here would replace each profiler's own help.
+#[derive(Clone, Debug, Default, clap::Args)]
+pub(crate) struct StackOptions {
+    /// Take call stacks. Each of the options below implies this
+    #[arg(short = 'g', long, help_heading = "Stacks")]
+    pub(crate) call_graph: bool,
+
+    /// Include user frames, as by default
+    #[arg(long, overrides_with = "no_user_callchain", help_heading = "Stacks")]
+    user_callchain: bool,
+
+    /// Leave user frames out
+    #[arg(long, conflicts_with = "no_kernel_callchain", help_heading = "Stacks")]
+    no_user_callchain: bool,
+
+    /// Include kernel frames, as by default
+    #[arg(long, overrides_with = "no_kernel_callchain", help_heading = "Stacks")]
+    kernel_callchain: bool,
+
+    /// Leave kernel frames out
+    #[arg(long, help_heading = "Stacks")]
+    no_kernel_callchain: bool,
+
+    /// Write a flame graph: FILE.svg, FILE.folded or FILE.pb.gz (pprof); any other name gives the first two
+    #[arg(long, value_name = "FILE", help_heading = "Stacks")]
+    pub(crate) flame_graph: Option<PathBuf>,
+}
+
+impl StackOptions {
+    pub(crate) fn wanted(&self) -> bool {
+        let parts = [
+            self.user_callchain,
+            self.no_user_callchain,
+            self.kernel_callchain,
+            self.no_kernel_callchain,
+        ];
+        self.call_graph || parts.contains(&true) || self.flame_graph.is_some()
+    }
+
+    /// Needs that say which parts stacks have, and not yet when to take any.
+    pub(crate) fn parts(&self) -> StackNeeds {
+        let mut needs = StackNeeds::default();
+        (needs.user, needs.kernel) = (!self.no_user_callchain, !self.no_kernel_callchain);
+        needs
+    }
+}
+
+/// The frames of a stack, or one that says that there was none.
+pub(crate) fn frames_or_placeholder(stack: Option<&Stack>, context: &mut Context) -> Frames {
+    let frames = stack.map(|stack| context.frames(stack)).filter(|frames| !frames.is_empty());
+    frames.unwrap_or_else(|| [Frame::user("[no stack]")].into())
+}
+
+/// A stack as the fields `stack` and `kernel_frames`.
+pub(crate) struct StackFields<'a>(pub(crate) &'a [Frame]);
+
+impl Serialize for StackFields<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut map = serializer.serialize_map(Some(2))?;
+        map.serialize_entry("stack", &self.0.iter().map(|frame| &*frame.name).collect::<Vec<_>>())?;
+        map.serialize_entry(
+            "kernel_frames",
+            &self.0.iter().take_while(|frame| frame.kernel).count(),
+        )?;
+        map.end()
+    }
+}
+
+/// The sum for `key`, or for `others()` once there are too many.
+pub(crate) fn bounded<K: Hash + Eq, V: Default>(
+    sums: &mut FxHashMap<K, V>,
+    key: K,
+    others: impl FnOnce() -> K,
+) -> &mut V {
+    let has_room = sums.len() < MOST_STACKS || sums.contains_key(&key);
+    sums.entry(if has_room { key } else { others() }).or_default()
+}
+
+/// The frame that ends a wait's stack where it would pass for something else.
+pub(crate) fn state_frame(state: State) -> Frame {
+    match state {
+        State::RunDelay => Frame::user("[run delay]"),
+        _ => Frame::user(&format!("[blocked {}]", state.letters())),
+    }
+}
+
+/// The sums for a flame graph.
+pub(crate) struct Flame {
+    path: PathBuf,
+    measure: Measure,
+    /// Outermost frame first. Time is kept in nanoseconds, so that short waits add up.
+    sums: FxHashMap<Vec<Frame>, u64>,
+}
+
+impl Flame {
+    /// Announces the flame graph, if the options ask for one.
+    pub(crate) fn plan(
+        options: &StackOptions,
+        measure: Measure,
+        setup: &mut Setup,
+    ) -> Option<Self> {
+        let path = options.flame_graph.clone().filter(|_| !setup.is_source())?;
+        setup.report(Report::FlameGraphAhead(path.clone()));
+        Some(Self { path, measure, sums: FxHashMap::default() })
+    }
+
+    /// Adds a thread's stack, with `above` on top of it.
+    pub(crate) fn add(
+        &mut self,
+        comm: Comm,
+        frames: &[Frame],
+        above: impl IntoIterator<Item = Frame>,
+        weight: u64,
+    ) {
+        let mut stack = vec![Frame::user(&comm.text())];
+        stack.extend(frames.iter().rev().cloned().chain(above));
+        *bounded(&mut self.sums, stack, || vec![Frame::user(OTHERS)]) += weight;
+    }
+
+    pub(crate) fn report(self, context: &mut Context) {
+        let Self { path, measure, sums } = self;
+        let unit = if measure == Measure::Samples { 1 } else { 1_000 };
+        let rounded = sums.into_iter().map(|(stack, weight)| (stack, (weight + unit / 2) / unit));
+        let mut stacks: Vec<_> = rounded.filter(|(_, weight)| *weight > 0).collect();
+        stacks.sort();
+        context.report(Report::FlameGraph(FlameGraph { path, measure, stacks }));
+    }
+}

@@ -1,0 +1,174 @@
+//! What a `task-state` device has in common with its clones: the settings, and what is said once
+//! for them all.
+
+use std::cell::{Cell, RefCell};
+
+use prof_core::report::{Measure, Report};
+use prof_core::{
+    Context, Cpu, CpuSet, Error, Kind, Nanos, Outcome, Setup, State, StateSet, ThreadId, sched,
+};
+
+use super::options::Options;
+use super::track::Ended;
+use super::wait_rows::{Named, TopStacks};
+use super::waits::Joined;
+use super::{Stay, UnknownTime, Wait};
+use crate::stacks::{Flame, frames_or_placeholder};
+
+#[derive(Default)]
+pub(super) struct Family {
+    pub(super) options: Options,
+    pub(super) states: StateSet,
+    pub(super) threshold: Nanos,
+    pub(super) takes_stacks: bool,
+    pub(super) whole_system: bool,
+    /// Whether it feeds another device, and so keeps no statistics.
+    pub(super) is_source: bool,
+    pub(super) had_threads: Cell<bool>,
+    pub(super) had_stays: Cell<bool>,
+    cpus: Option<CpuSet>,
+    kinds: Option<Kinds>,
+    /// Stays left out because the event that ended them never came.
+    unfinished: Cell<u64>,
+    flame: RefCell<Option<Flame>>,
+}
+
+#[derive(Clone, Copy)]
+struct Kinds {
+    stay: Kind,
+    wait: Kind,
+    unknown: Kind,
+}
+
+impl Family {
+    pub(super) fn before_init(options: Options) -> Self {
+        Self { options, ..Self::default() }
+    }
+
+    pub(super) fn init(options: Options, setup: &mut Setup) -> Result<Self, Error> {
+        use sched::*;
+        let states = options.states();
+        let takes_stacks = options.stacks.wanted();
+        let wanted = [
+            (true, &[ENTER, LEAVE, FOUND, SWITCH_OUT, WAKEUP][..]),
+            (states.contains(State::Running), &[SWITCH_IN]),
+            (options.shows_wakers(), &[WAKING]),
+            (takes_stacks, &[LEAVING_STACK, RESUMING_STACK, WAKER_STACK]),
+        ];
+        wanted
+            .iter()
+            .filter(|group| group.0)
+            .flat_map(|group| group.1)
+            .for_each(|kind| setup.want(*kind));
+        if let Some(than) = options.than.filter(|than| than.bare && than.span > Nanos(0)) {
+            let count = than.span.0;
+            setup.report(Report::Note(format!(
+                "--than {count} means {count} nanoseconds; add a unit, as in {count}ms"
+            )));
+        }
+        Ok(Self {
+            states,
+            threshold: options.threshold(),
+            takes_stacks,
+            whole_system: setup.whole_system(),
+            is_source: setup.is_source(),
+            cpus: setup.cpus().cloned(),
+            kinds: Some(Kinds {
+                stay: setup.emits(Stay::schema())?,
+                wait: setup.emits(Wait::schema())?,
+                unknown: setup.emits(UnknownTime::schema())?,
+            }),
+            flame: Flame::plan(&options.stacks, Measure::Waiting, setup).into(),
+            ..Self::before_init(options)
+        })
+    }
+
+    #[inline]
+    pub(super) fn shows(&self, state: State, cpu: Cpu) -> bool {
+        self.states.contains(state) && self.cpus.as_ref().is_none_or(|cpus| cpus.contains(cpu))
+    }
+
+    /// The kind of [`Stay`] events, if any device consumes them.
+    #[inline]
+    pub(super) fn consumed_stays(&self, context: &Context) -> Option<Kind> {
+        self.kinds.map(|kinds| kinds.stay).filter(|kind| context.is_wanted(*kind))
+    }
+
+    /// Takes time that is no whole stay.
+    pub(super) fn unknown(
+        &self,
+        thread: ThreadId,
+        ended: Ended,
+        now: Nanos,
+        context: &mut Context,
+    ) {
+        let is_missed = ended.unfinished.is_some_and(|state| self.shows(state, ended.cpu));
+        self.unfinished.set(self.unfinished.get() + u64::from(is_missed));
+        if let Some(kinds) = self.kinds.filter(|_| now > ended.start) {
+            let unknown = UnknownTime { start: ended.start, duration: now - ended.start };
+            context.emit(kinds.unknown, now, thread, ended.cpu, &unknown);
+        }
+    }
+
+    /// Takes a wait that passed the threshold.
+    pub(super) fn wait(
+        &self,
+        wait: Joined,
+        now: Nanos,
+        top: &mut TopStacks,
+        context: &mut Context,
+    ) -> Outcome {
+        let Joined { thread, cpu, stay, stack, waker_stack } = wait;
+        if let Some(kinds) = self.kinds.filter(|_| self.is_source) {
+            let wait =
+                Wait { stay, stack: context.share(stack), waker_stack: context.share(waker_stack) };
+            context.emit(kinds.wait, now, thread, cpu, &wait);
+            return Ok(());
+        }
+        let named = Named {
+            thread: context.thread(thread),
+            stay,
+            frames: self.takes_stacks.then(|| frames_or_placeholder(stack.as_ref(), context)),
+            waker_frames: waker_stack
+                .map(|stack| context.frames(&stack))
+                .filter(|frames| !frames.is_empty()),
+        };
+        top.add(&named);
+        if let Some(flame) = &mut *self.flame.borrow_mut() {
+            named.add_to(flame, self.options.flame_wakers);
+        }
+        self.options.than.map_or(Ok(()), |_| named.report_outlier(now, context))
+    }
+
+    /// Says what is left to say once the last device is closing.
+    pub(super) fn finish(&self, context: &mut Context) {
+        if self.unfinished.get() > 0 {
+            let count = self.unfinished.get();
+            context.report(Report::Note(format!(
+                "stays not counted because the kernel gave no event for their end: {count}"
+            )));
+        }
+        if self.had_threads.get() && !self.had_stays.get() && !self.is_source {
+            let subject = self.subject();
+            context.report(Report::Note(format!(
+                "no {subject} began and ended during the run: the threads in scope had none, \
+                 or were in the same one throughout"
+            )));
+        }
+        if let Some(flame) = self.flame.take() {
+            flame.report(context);
+        }
+    }
+
+    /// What is being counted, as in "S or D stay on CPU 0".
+    pub(super) fn subject(&self) -> String {
+        let letters: Vec<_> = self.states.iter().map(State::letters).collect();
+        let states = if self.states.contains(State::Running) {
+            String::new()
+        } else {
+            letters.join(" or ") + " "
+        };
+        let cpus = self.cpus.as_ref().map_or(String::new(), |cpus| format!(" on CPU {cpus}"));
+        format!("{states}stay{cpus}")
+    }
+}

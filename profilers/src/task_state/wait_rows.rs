@@ -1,0 +1,175 @@
+//! What is reported of single waits: outliers, the top stacks, and the flame graph.
+
+use std::cmp::Reverse;
+
+use prof_core::report::{Cell, Layout, Report, Row, Style, Text};
+use prof_core::sched::{Waker, WakerKind};
+use prof_core::stack::{Frame, Frames};
+use prof_core::{Comm, Context, Nanos, Outcome, State, Thread, Window};
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+
+use super::Stay;
+use crate::stacks::{Flame, OTHERS, StackFields, bounded, state_frame};
+
+const STACKS_LISTED: usize = 10;
+const NAMES_LISTED: usize = 3;
+
+const OUTLIER: [Cell; 9] = [
+    Cell("", "comm", Style::Name),
+    Cell("[", "tid", Style::Number),
+    Cell("] ", "state", Style::Name),
+    Cell(" for ", "duration_ns", Style::Micros),
+    Cell(" us from ", "start_ns", Style::Time),
+    Cell(" to ", "end_ns", Style::Time),
+    Cell(", woken by ", "waker", Style::Waker),
+    Cell("stack", "", Style::Stack),
+    Cell("waker", "waker", Style::Stack),
+];
+static WOKEN: Layout = Layout { json_type: "outlier", text: Text::Line(&OUTLIER) };
+/// A run delay with no wakeup before it: the thread was preempted, or yielded.
+static PREEMPTED: Layout = Layout {
+    json_type: "outlier",
+    text: Text::Line(
+        &const {
+            let [comm, tid, state, duration, start, end, _, stack, _] = OUTLIER;
+            [comm, tid, state, duration, start, end, stack]
+        },
+    ),
+};
+
+static STACK: Layout = Layout {
+    json_type: "stack",
+    text: Text::Line(&[
+        Cell("", "total_ns", Style::Micros),
+        Cell(" us ", "state", Style::Name),
+        Cell(", calls: ", "calls", Style::Number),
+        Cell(", threads: ", "comms", Style::Name),
+        Cell("stack", "", Style::Stack),
+    ]),
+};
+
+/// A wait with its stacks named.
+pub(super) struct Named {
+    pub(super) thread: Thread,
+    pub(super) stay: Stay,
+    pub(super) frames: Option<Frames>,
+    pub(super) waker_frames: Option<Frames>,
+}
+
+#[derive(Serialize)]
+struct OutlierRow<'a> {
+    #[serde(flatten)]
+    thread: Thread,
+    state: State,
+    start_ns: Nanos,
+    end_ns: Nanos,
+    duration_ns: Nanos,
+    waker: WakerFields<'a>,
+    #[serde(flatten)]
+    stack: Option<StackFields<'a>>,
+}
+
+#[derive(Serialize)]
+struct WakerFields<'a> {
+    #[serde(flatten)]
+    waker: Waker,
+    #[serde(flatten)]
+    stack: Option<StackFields<'a>>,
+}
+
+impl Named {
+    pub(super) fn report_outlier(&self, now: Nanos, context: &mut Context) -> Outcome {
+        let Stay { state, start, duration, waker, .. } = self.stay;
+        let row = OutlierRow {
+            thread: self.thread,
+            state,
+            start_ns: start,
+            end_ns: start + duration,
+            duration_ns: duration,
+            waker: WakerFields { waker, stack: self.waker_frames.as_deref().map(StackFields) },
+            stack: self.frames.as_deref().map(StackFields),
+        };
+        let preempted = state == State::RunDelay && waker.kind == WakerKind::Unknown;
+        context.report(Report::Row(
+            Row::new(if preempted { &PREEMPTED } else { &WOKEN }, &row)?.at(now),
+        ));
+        Ok(())
+    }
+
+    /// A waker is drawn upside down above its sleeper, so that the two meet at the wakeup.
+    pub(super) fn add_to(&self, flame: &mut Flame, with_waker: bool) {
+        let Stay { state, duration, waker, .. } = self.stay;
+        let mut above = Vec::new();
+        if state == State::RunDelay {
+            above.push(state_frame(state));
+        } else if with_waker {
+            above.push(Frame::user("--"));
+            above.extend(self.waker_frames.iter().flat_map(|frames| frames.iter().cloned()));
+            above.push(Frame::user(&match waker.kind {
+                WakerKind::Task if waker.thread != Thread::default() => {
+                    waker.thread.comm.text().into()
+                }
+                kind => format!("[{}]", kind.name()),
+            }));
+        }
+        flame.add(self.thread.comm, self.frames.as_deref().unwrap_or_default(), above, duration.0);
+    }
+}
+
+/// The time waited in each stack during one window.
+#[derive(Default)]
+pub(super) struct TopStacks(FxHashMap<(State, Frames), Sum>);
+
+#[derive(Default, Serialize)]
+struct Sum {
+    calls: u64,
+    total_ns: Nanos,
+    /// The first few names of the threads.
+    comms: Vec<Comm>,
+}
+
+#[derive(Serialize)]
+struct StackRow<'a> {
+    state: State,
+    #[serde(flatten)]
+    sum: &'a Sum,
+    #[serde(flatten)]
+    stack: StackFields<'a>,
+    #[serde(flatten)]
+    window: Window,
+}
+
+impl TopStacks {
+    pub(super) fn add(&mut self, wait: &Named) {
+        let Some(frames) = wait.frames.clone() else { return };
+        let state = wait.stay.state;
+        let sum = bounded(&mut self.0, (state, frames), || (state, [Frame::user(OTHERS)].into()));
+        sum.calls += 1;
+        sum.total_ns += wait.stay.duration;
+        if sum.comms.len() < NAMES_LISTED && !sum.comms.contains(&wait.thread.comm) {
+            sum.comms.push(wait.thread.comm);
+        }
+    }
+
+    pub(super) fn report(&mut self, window: Window, context: &mut Context) -> Outcome {
+        let mut stacks: Vec<_> = self.0.drain().collect();
+        stacks.sort_by(|a, b| (Reverse(a.1.total_ns), &a.0).cmp(&(Reverse(b.1.total_ns), &b.0)));
+        if !stacks.is_empty() {
+            let title = format!(
+                "top {} of {} waiting stacks, by total time:",
+                stacks.len().min(STACKS_LISTED),
+                stacks.len()
+            );
+            [String::new(), title]
+                .into_iter()
+                .for_each(|line| context.report(Report::Remark(line)));
+        }
+        for (index, ((state, frames), sum)) in stacks.iter().enumerate() {
+            let row = StackRow { state: *state, sum, stack: StackFields(frames), window };
+            context
+                .report(Report::Row(Row::new(&STACK, &row)?.shown_in_text(index < STACKS_LISTED)));
+        }
+        Ok(())
+    }
+}

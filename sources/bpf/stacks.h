@@ -1,0 +1,124 @@
+/* Takes the current thread's stack: the kernel's return addresses, and a copy of the user stack
+ * for user space to unwind. */
+#pragma once
+#include "rings.h"
+#include "scope.h"
+
+#define PAGE 4096
+#define USER_PAGES 16
+
+struct draft {
+    struct stack_head head;
+    u8 user[USER_PAGES * PAGE];
+};
+
+struct {
+    MAP_NUMBER(type, MAP_ARRAY);
+    MAP_NUMBER(max_entries, 1);
+    MAP_TYPE(key, u32);
+    MAP_TYPE(value, struct draft);
+} drafts SEC(".maps");
+
+struct {
+    MAP_NUMBER(type, MAP_RINGBUF);
+    MAP_NUMBER(max_entries, 4096);
+} stacks SEC(".maps");
+
+/* When each thread left its CPU, indexed by the low bits of its tid. The other bits replace the
+ * time's lowest, so that a thread can tell when another has taken its place. */
+#define INDEX_BITS 16
+#define OWNER_MASK ((1ULL << (TID_BITS - INDEX_BITS)) - 1)
+#define NOT_WAITING (~0ULL)
+
+struct {
+    MAP_NUMBER(type, MAP_ARRAY);
+    MAP_NUMBER(max_entries, 1);
+    MAP_TYPE(key, u32);
+    MAP_TYPE(value, u64);
+} wait_starts SEC(".maps");
+
+INLINE u64 *wait_start(u32 tid)
+{
+    u32 index = tid & ((1 << INDEX_BITS) - 1);
+    return bpf_map_lookup_elem(&wait_starts, &index);
+}
+
+INLINE void note_waiting(u32 tid, u64 since)
+{
+    u64 *entry = wait_start(tid);
+    if (entry)
+        *entry = (since & ~OWNER_MASK) | tid >> INDEX_BITS;
+}
+
+/* In doubt it says yes, which costs a stack but loses none. */
+INLINE bool has_waited(u32 tid, u64 now, u64 threshold)
+{
+    u64 *entry = wait_start(tid);
+    if (!entry)
+        return 1;
+    u64 value = *entry, since = value & ~OWNER_MASK;
+    return (value & OWNER_MASK) != tid >> INDEX_BITS || (since < now && now - since > threshold);
+}
+
+/* Copies from the stack pointer up, and returns how many bytes count. */
+INLINE u64 copy_user_stack(struct draft *draft, struct task_struct *task, u64 sp)
+{
+    /* The main thread's stack starts where the kernel says. Thread libraries put the block that
+     * FS points to just above the others. */
+    u64 wanted = USER_PAGES * PAGE;
+    u64 in_main = task->mm->start_stack - sp, in_thread = task->thread.fsbase - sp;
+    if (in_main < wanted)
+        wanted = in_main;
+    if (in_thread < wanted)
+        wanted = in_thread;
+
+    /* Page by page, since a read that meets an absent page gives nothing. */
+    u64 copied = PAGE - (sp & (PAGE - 1));
+    if (bpf_probe_read_user(draft->user, copied, sp))
+        return 0;
+    for (int page = 1; page < USER_PAGES && copied < wanted; page++, copied += PAGE)
+        if (bpf_probe_read_user(draft->user + copied, PAGE, sp + copied))
+            break;
+    return copied < wanted ? copied : wanted;
+}
+
+INLINE void send_stack(void *context, enum moment moment, u32 subject, bool in_interrupt)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    u32 cpu = bpf_get_smp_processor_id(), index = cpu * MOMENTS + moment;
+    struct ring *ring = ring_of(cpu);
+    struct draft *draft = bpf_map_lookup_elem(&drafts, &index);
+    if (!ring || !draft)
+        return;
+    struct stack_head *head = &draft->head;
+    __sync_fetch_and_add(&ring->writing_notices, 1);
+    head->time = bpf_ktime_get_ns();
+    head->subject = subject;
+    head->cpu = cpu;
+    head->moment = moment;
+    head->in_interrupt = in_interrupt;
+    head->ip = 0;
+    if (settings.kernel_stacks)
+        bpf_get_stack(context, head->kernel, sizeof head->kernel, 0);
+
+    /* An interrupted thread is a bystander, and one outside our pid namespace is not ours. */
+    u64 copied = 0;
+    if (settings.user_stacks && !in_interrupt && task->mm && (head->tid = visible_id(task))) {
+        struct pt_regs *registers = bpf_task_pt_regs(task);
+        head->pid = visible_id(task->group_leader);
+        head->ip = registers->ip;
+        head->sp = registers->sp;
+        head->bp = registers->bp;
+        if (moment != SAMPLED || settings.sample_callers)
+            copied = copy_user_stack(draft, task, head->sp);
+    }
+    if (copied > sizeof draft->user)
+        copied = sizeof draft->user;
+
+    /* A rare stack is read at once, while its process is sure to be there to look at. */
+    bool is_urgent = (moment == RESUMING || moment == WAKING_UP) && settings.stack_threshold;
+    u64 wakeup = wakeup_for(&stacks, is_urgent);
+    if (bpf_ringbuf_output(&stacks, draft, sizeof *head + copied, wakeup))
+        count_loss(&ring->lost_stacks, head->time);
+    __sync_fetch_and_add(&ring->writing_notices, -1);
+}

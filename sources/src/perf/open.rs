@@ -1,0 +1,151 @@
+//! Opens a set of events on every CPU, with one ring for each CPU.
+
+use std::ffi::CString;
+use std::{fmt, io};
+
+use anyhow::{Context, Result, anyhow};
+use perf_event_open_sys::bindings as abi;
+use prof_core::Cpu;
+
+use super::buffer::{Contents, CpuBuffer};
+use super::sys::{PerfEvent, Ring};
+use crate::backend::Unprivileged;
+use crate::host;
+use crate::tracefs::Format;
+
+/// An event to open.
+#[derive(Clone)]
+pub(super) struct EventPlan {
+    pub(super) name: String,
+    pub(super) attributes: abi::perf_event_attr,
+    pub(super) filter: Option<String>,
+}
+
+impl EventPlan {
+    /// Every record has a pid, a tid and a time on the monotonic clock.
+    pub(super) fn new(name: &str, kind: u32, config: u64) -> Self {
+        let mut attributes = abi::perf_event_attr::default();
+        attributes.size = size_of_val(&attributes) as u32;
+        attributes.type_ = kind;
+        attributes.config = config;
+        attributes.sample_period = 1;
+        attributes.sample_type = (abi::PERF_SAMPLE_TID | abi::PERF_SAMPLE_TIME).into();
+        attributes.read_format = abi::PERF_FORMAT_LOST.into();
+        attributes.clockid = libc::CLOCK_MONOTONIC;
+        attributes.set_use_clockid(1);
+        attributes.set_sample_id_all(1);
+        attributes.set_disabled(1);
+        Self { name: name.into(), attributes, filter: None }
+    }
+
+    pub(super) fn tracepoint(format: &Format) -> Self {
+        let mut plan = Self::new(&format.name, abi::PERF_TYPE_TRACEPOINT, format.id.into());
+        plan.attributes.sample_type |= u64::from(abi::PERF_SAMPLE_RAW);
+        plan
+    }
+
+    /// The event starts out disabled.
+    pub(super) fn open(&self, cpu: Cpu) -> Result<PerfEvent> {
+        let mut attributes = self.attributes;
+        let mut opened = PerfEvent::open(&mut attributes, cpu);
+        if opened.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::InvalidInput) {
+            // Kernels before 6.0 keep no count of lost records.
+            attributes.read_format = 0;
+            opened = PerfEvent::open(&mut attributes, cpu);
+        }
+        let event = opened.map_err(|error| match error.raw_os_error() {
+            Some(libc::EACCES | libc::EPERM) => {
+                anyhow!(Unprivileged("needs root, or CAP_PERFMON".into()))
+            }
+            Some(libc::EMFILE) => {
+                anyhow!("too many open files: each CPU needs several (ulimit -n)")
+            }
+            _ => anyhow!("cannot open {} on CPU {cpu}: {error}", self.name),
+        })?;
+        if let Some(filter) = &self.filter {
+            event
+                .set_filter(&CString::new(&**filter)?)
+                .with_context(|| format!("the kernel refused the filter {filter}"))?;
+        }
+        Ok(event)
+    }
+}
+
+/// Each ring's size in bytes. It is halved, down to `least`, until the rings can be locked.
+#[derive(Clone, Copy)]
+pub(super) struct Sizes {
+    pub(super) wanted: usize,
+    pub(super) least: usize,
+}
+
+#[derive(Debug)]
+struct LockedMemory;
+
+impl fmt::Display for LockedMemory {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("the locked-memory limit is too low (ulimit -l, kernel.perf_event_mlock_kb)")
+    }
+}
+
+impl std::error::Error for LockedMemory {}
+
+/// Opens the events and turns them on. `wake_level` says, for a ring's size, how many bytes
+/// sound its alarm.
+pub(super) fn buffers(
+    plans: &[EventPlan],
+    Sizes { wanted, least }: Sizes,
+    wake_level: impl Fn(usize) -> usize,
+    contents: Contents,
+    notes: &mut Vec<String>,
+) -> Result<Vec<CpuBuffer>> {
+    let cpus: Vec<Cpu> = host::online_cpus()?.iter().collect();
+    host::allow_more_descriptors(cpus.len() * plans.len());
+    let mut size = wanted;
+    let opened = loop {
+        let on_each = cpus.iter().map(|cpu| open_on(*cpu, plans, size, wake_level(size)));
+        match on_each.collect::<Result<Vec<_>>>() {
+            Err(error) if error.is::<LockedMemory>() && size > least => size /= 2,
+            outcome => break outcome?,
+        }
+    };
+    if size < wanted {
+        notes.push(format!(
+            "using buffers of {} KiB a CPU, not {} KiB: {LockedMemory}",
+            size >> 10,
+            wanted >> 10
+        ));
+    }
+    let mut buffers = Vec::new();
+    for (cpu, (events, ring)) in cpus.into_iter().zip(opened) {
+        for (event, _) in
+            events.iter().zip(plans).filter(|(_, plan)| plan.attributes.enable_on_exec() == 0)
+        {
+            event.enable().context("cannot enable an event")?;
+        }
+        buffers.push(CpuBuffer::new(cpu, events, ring, contents));
+    }
+    Ok(buffers)
+}
+
+fn open_on(
+    cpu: Cpu,
+    plans: &[EventPlan],
+    size: usize,
+    wake_level: usize,
+) -> Result<(Vec<PerfEvent>, Ring)> {
+    let open = |plan: &EventPlan| {
+        let mut plan = plan.clone();
+        plan.attributes.set_watermark(1);
+        plan.attributes.wakeup_watermark = wake_level as u32;
+        plan.open(cpu)
+    };
+    let events = plans.iter().map(open).collect::<Result<Vec<_>>>()?;
+    let ring = Ring::map(&events[0], size).map_err(|error| match error.kind() {
+        io::ErrorKind::PermissionDenied => anyhow!(LockedMemory),
+        _ => anyhow!("cannot map a buffer of {} KiB: {error}", size >> 10),
+    })?;
+    for event in &events[1..] {
+        event.redirect_to(&events[0]).context("cannot share a buffer between events")?;
+    }
+    Ok((events, ring))
+}

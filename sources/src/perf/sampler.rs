@@ -1,0 +1,64 @@
+//! The event that interrupts running threads: cycles, or else the CPU clock.
+
+use std::os::fd::BorrowedFd;
+
+use anyhow::{Context, Result, ensure};
+use perf_event_open_sys::bindings as abi;
+use prof_core::Cpu;
+use prof_core::stack::Sampling;
+
+use super::open::EventPlan;
+use super::sys::PerfEvent;
+use crate::host;
+
+const HIGHEST_RATE: &str = "/proc/sys/kernel/perf_event_max_sample_rate";
+
+pub(super) fn plan(sampling: Sampling, notes: &mut Vec<String>) -> Result<EventPlan> {
+    let Sampling { hertz, in_user, in_kernel, by_clock, .. } = sampling;
+    let highest =
+        std::fs::read_to_string(HIGHEST_RATE).ok().and_then(|text| text.trim().parse().ok());
+    let highest = highest.unwrap_or(u32::MAX);
+    ensure!(
+        hertz <= highest,
+        "cannot sample at {hertz} Hz: kernel.perf_event_max_sample_rate is {highest}"
+    );
+
+    let plan = |name, kind, config: u32| {
+        let mut plan = EventPlan::new(name, kind, config.into());
+        plan.attributes.set_freq(1);
+        plan.attributes.sample_freq = hertz.into();
+        plan.attributes.set_exclude_user((!in_user).into());
+        plan.attributes.set_exclude_kernel((!in_kernel).into());
+        plan
+    };
+    if !by_clock {
+        let cycles = plan("cycles", abi::PERF_TYPE_HARDWARE, abi::PERF_COUNT_HW_CPU_CYCLES);
+        if host::online_cpus()?.iter().all(|cpu: Cpu| cycles.open(cpu).is_ok()) {
+            return Ok(cycles);
+        }
+        notes.push("sampling by the CPU clock, since this machine cannot count cycles".into());
+    }
+    let mut clock = plan("the CPU clock", abi::PERF_TYPE_SOFTWARE, abi::PERF_COUNT_SW_CPU_CLOCK);
+    clock.attributes.set_exclude_idle(1);
+    Ok(clock)
+}
+
+/// Has a BPF program run at each sample, for as long as the events are kept.
+pub(crate) fn sample_with(
+    program: BorrowedFd,
+    sampling: Sampling,
+    notes: &mut Vec<String>,
+) -> Result<Vec<PerfEvent>> {
+    let plan = plan(sampling, notes)?;
+    let cpus: Vec<Cpu> = host::online_cpus()?.iter().collect();
+    host::allow_more_descriptors(cpus.len());
+    let start = |cpu| {
+        let event = plan.open(cpu)?;
+        event
+            .run_program(program)
+            .and_then(|()| event.enable())
+            .context("cannot start sampling")?;
+        Ok(event)
+    };
+    cpus.into_iter().map(start).collect()
+}

@@ -1,0 +1,116 @@
+//! Names kernel stacks, from /proc/kallsyms, which has the modules too.
+
+use blazesym::MaybeDefault;
+use blazesym::symbolize::source::{Kernel, Source};
+use blazesym::symbolize::{Input, Symbolizer};
+use prof_core::stack::Frame;
+use rustc_hash::FxHashMap;
+
+use super::demangle::readable;
+use super::{Capture, arch};
+
+/// The functions between a tracepoint and the code that takes the stack.
+const TRACER: [&str; 7] = [
+    "bpf_prog_",
+    "bpf_trace_run",
+    "bpf_get_stack",
+    "__bpf_trace_",
+    "__traceiter_",
+    "__probestub_",
+    "perf_trace_",
+];
+const TRACER_DEPTH: usize = 6;
+pub(super) const UNNAMED: &str = "[kernel]";
+const MOST_NAMES: usize = 100_000;
+
+pub(super) struct KernelNames {
+    symbolizer: Symbolizer,
+    source: Source<'static>,
+    names: FxHashMap<u64, Frame>,
+}
+
+impl KernelNames {
+    pub(super) fn new() -> Self {
+        let kernel = Kernel {
+            vmlinux: MaybeDefault::None,
+            kaslr_offset: Some(0),
+            debug_syms: false,
+            ..Kernel::default()
+        };
+        let symbolizer =
+            Symbolizer::builder().enable_auto_reload(false).enable_code_info(false).build();
+        Self { symbolizer, source: Source::Kernel(kernel), names: FxHashMap::default() }
+    }
+
+    /// Adds the frames of `addresses`, which start the capture's.
+    pub(super) fn add_frames(
+        &mut self,
+        addresses: &[u64],
+        capture: &Capture,
+        frames: &mut Vec<Frame>,
+    ) {
+        // A return address may be the first byte of the next function.
+        frames.extend(
+            addresses
+                .iter()
+                .enumerate()
+                .map(|(depth, address)| self.frame(address - u64::from(depth > 0))),
+        );
+        trim(frames, capture.moment != prof_core::stack::Moment::Sampled, capture.in_interrupt);
+        if addresses.len() >= Capture::KERNEL_FRAMES && !capture.in_interrupt {
+            frames.push(Frame { name: Frame::TRUNCATED.into(), kernel: true });
+        }
+    }
+
+    fn frame(&mut self, address: u64) -> Frame {
+        if self.names.len() >= MOST_NAMES {
+            self.names.clear();
+        }
+        let look_up = || {
+            let found = self.symbolizer.symbolize_single(&self.source, Input::AbsAddr(address));
+            let name = found
+                .ok()
+                .and_then(|found| found.into_sym())
+                .map_or(UNNAMED.into(), |symbol| readable(&symbol.name).into());
+            Frame { name, kernel: true }
+        };
+        self.names.entry(address).or_insert_with(look_up).clone()
+    }
+}
+
+fn trim(frames: &mut Vec<Frame>, from_tracepoint: bool, in_interrupt: bool) {
+    let is_tracer = |frame: &Frame| TRACER.iter().any(|prefix| frame.name.starts_with(prefix));
+    if let Some(last) =
+        frames.iter().take(TRACER_DEPTH).rposition(is_tracer).filter(|_| from_tracepoint)
+    {
+        frames.drain(..=last);
+    }
+    if let Some(entry) =
+        frames.iter().position(|frame| in_interrupt && arch::is_interrupt_entry(&frame.name))
+    {
+        frames.truncate(entry + 1);
+    }
+    frames.dedup_by(|a, b| &*a.name == UNNAMED && a == b);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn trimmed(names: &str, from_tracepoint: bool, in_interrupt: bool) -> String {
+        let mut frames: Vec<_> = names.split(' ').map(Frame::user).collect();
+        trim(&mut frames, from_tracepoint, in_interrupt);
+        frames.iter().map(|frame| &*frame.name).collect::<Vec<_>>().join(" ")
+    }
+
+    #[test]
+    fn drops_the_tracer_and_whatever_an_interrupt_interrupted() {
+        let waking = "[kernel] bpf_trace_run1 try_to_wake_up hrtimer_wakeup asm_sysvec_apic_timer_interrupt vfs_read";
+        assert_eq!(
+            trimmed(waking, true, true),
+            "try_to_wake_up hrtimer_wakeup asm_sysvec_apic_timer_interrupt"
+        );
+        // A sample that lands in a tracer shows what tracing costs.
+        assert_eq!(trimmed(waking, false, false), waking);
+    }
+}

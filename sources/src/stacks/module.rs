@@ -1,0 +1,135 @@
+//! One ELF file: how to unwind through its functions, and what they are called.
+//!
+//! Both go by the addresses that the file was linked at, so every process shares them.
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use blazesym::symbolize::source::{Elf, Source};
+use blazesym::symbolize::{Input, Symbolizer};
+use framehop::{ExplicitModuleSectionInfo, Unwinder as _};
+use object::read::elf::ElfFile64;
+use object::{Endianness, Object, ObjectSection, ObjectSegment, ReadCache};
+
+use super::arch::Unwinder;
+use super::demangle::readable;
+use super::files::{MappedFile, Version, as_seen_by, descriptor_path, open_regular};
+
+const DEBUG_DIRECTORY: &str = "/usr/lib/debug";
+/// More places to look for debug files, separated by colons.
+const DEBUG_PATH_VARIABLE: &str = "PROF_DEBUG_PATH";
+const LARGEST_UNWIND_TABLE: u64 = 128 << 20;
+
+type ElfFile<'a> = ElfFile64<'a, Endianness, &'a ReadCache<&'a File>>;
+
+pub(super) struct Module {
+    pub(super) unwinder: Unwinder,
+    /// About how much memory it takes.
+    pub(super) bytes: u64,
+    /// Ranges of the file, and the address of each.
+    segments: Vec<(Range<u64>, u64)>,
+    symbols: Symbols,
+}
+
+struct Symbols {
+    file: File,
+    version: Option<Version>,
+    symbolizer: Symbolizer,
+}
+
+impl Module {
+    /// The error completes "the file …".
+    pub(super) fn load(mapped: &MappedFile) -> Result<Self, &'static str> {
+        let file = mapped.open().ok_or("is gone, changed or out of reach")?;
+        let cache = ReadCache::new(&file);
+        let elf = ElfFile::parse(&cache).map_err(|_| "is not a whole 64-bit ELF file")?;
+        let segments = elf.segments().map(|segment| {
+            let (offset, length) = segment.file_range();
+            (offset..offset.saturating_add(length), segment.address())
+        });
+        let segments = segments.collect();
+
+        let mut bytes = 0;
+        let mut section = |name| {
+            let section = elf
+                .section_by_name(name)
+                .filter(|section| section.size() <= LARGEST_UNWIND_TABLE)?;
+            bytes += section.size();
+            Some((
+                section.address()..section.address().checked_add(section.size())?,
+                section.data().ok()?.to_vec(),
+            ))
+        };
+        let (eh_frame_svma, eh_frame) = section(".eh_frame").unzip();
+        let (eh_frame_hdr_svma, eh_frame_hdr) = section(".eh_frame_hdr").unzip();
+        let tables = ExplicitModuleSectionInfo {
+            eh_frame_svma,
+            eh_frame,
+            eh_frame_hdr_svma,
+            eh_frame_hdr,
+            ..Default::default()
+        };
+        let mut unwinder = Unwinder::new();
+        unwinder.add_module(framehop::Module::new(String::new(), 0..u32::MAX.into(), 0, tables));
+
+        let own_symbols = elf.section_by_name(".symtab").map(|section| section.size());
+        bytes += own_symbols.unwrap_or(0) * 2;
+        let debug_file = own_symbols.is_none().then(|| find_debug_file(&elf, mapped)).flatten();
+        let file = debug_file.or_else(|| file.try_clone().ok()).ok_or("cannot be kept open")?;
+        let symbolizer =
+            Symbolizer::builder().enable_auto_reload(false).enable_code_info(false).build();
+        Ok(Self {
+            unwinder,
+            bytes,
+            segments,
+            symbols: Symbols { version: Version::of(&file), file, symbolizer },
+        })
+    }
+
+    /// The address at which a byte of the file was linked.
+    pub(super) fn address_of(&self, offset: u64) -> Option<u64> {
+        let (range, address) = self.segments.iter().find(|(range, _)| range.contains(&offset))?;
+        address.checked_add(offset - range.start)
+    }
+
+    pub(super) fn function_at(&self, address: u64) -> Option<Arc<str>> {
+        let Symbols { file, version, symbolizer } = &self.symbols;
+        // The symbolizer maps the file, and reading past the end of one that has shrunk is fatal.
+        (Version::of(file) == *version).then_some(())?;
+        let source = Source::Elf(Elf { debug_syms: false, ..Elf::new(descriptor_path(file)) });
+        let symbol =
+            symbolizer.symbolize_single(&source, Input::VirtOffset(address)).ok()?.into_sym()?;
+        Some(readable(&symbol.name)).filter(|name| !name.is_empty()).map(Arc::from)
+    }
+}
+
+/// Looks where debuggers do, by build id and then by the name in `.gnu_debuglink`: first among
+/// the process's files, then among ours.
+fn find_debug_file(elf: &ElfFile, mapped: &MappedFile) -> Option<File> {
+    let build_id = elf.build_id().ok().flatten().filter(|id| id.len() > 1)?;
+    let extra = std::env::var_os(DEBUG_PATH_VARIABLE).unwrap_or_default();
+    let roots: Vec<PathBuf> =
+        std::env::split_paths(&extra).chain([DEBUG_DIRECTORY.into()]).collect();
+    let hex: String = build_id.iter().map(|byte| format!("{byte:02x}")).collect();
+    let by_id = format!(".build-id/{}/{}.debug", &hex[..2], &hex[2..]);
+    let mut paths: Vec<PathBuf> = roots.iter().map(|root| root.join(&by_id)).collect();
+    if let (Ok(Some((name, _))), Some(folder)) = (elf.gnu_debuglink(), mapped.path().parent()) {
+        let under_roots =
+            roots.iter().map(|root| root.join(folder.strip_prefix("/").unwrap_or(folder)));
+        let folders = [folder.into(), folder.join(".debug")].into_iter().chain(under_roots);
+        paths.extend(folders.map(|folder: PathBuf| folder.join(OsStr::from_bytes(name))));
+    }
+    let fits = |file: &File| {
+        let cache = ReadCache::new(file);
+        ElfFile::parse(&cache).is_ok_and(|debug| {
+            debug.build_id().ok().flatten() == Some(build_id)
+                && debug.section_by_name(".symtab").is_some()
+        })
+    };
+    let both_views = |path: &Path| [as_seen_by(mapped.tid, path), path.into()];
+    paths.iter().flat_map(|path| both_views(path)).find_map(|path| open_regular(&path).filter(fits))
+}

@@ -1,0 +1,205 @@
+//! Unwinds a copy of a user stack, and names every frame.
+
+use std::collections::BTreeSet;
+use std::num::NonZero;
+use std::sync::Arc;
+
+use framehop::{FrameAddress, Unwinder as _};
+use lru::LruCache;
+use prof_core::Pid;
+use prof_core::report::{Output, Report};
+use prof_core::stack::{Frame, Frames, Resolver, Stack};
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+use super::arch::{FrameRegisters, RuleCache, Unwinder};
+use super::files::{MappedFile, VDSO};
+use super::jit::JitMap;
+use super::kernel::{self, KernelNames};
+use super::module::Module;
+use super::spaces::{CodeMap, Mapping};
+use super::{Located, UserStack};
+
+const DEEPEST: usize = 512;
+const MOST_MODULES: usize = 64;
+const MOST_MODULE_BYTES: u64 = 256 << 20;
+const MOST_JIT_MAPS: NonZero<usize> = NonZero::new(16).unwrap();
+const MOST_NAMES: usize = 200_000;
+const MOST_NOTES: usize = 10;
+const UNKNOWN: &str = "[unknown]";
+
+/// Names the stacks of a [`Live`](crate::Live) source. All its caches are bounded.
+pub struct Namer {
+    kernel: KernelNames,
+    /// By a file's serial number.
+    modules: LruCache<u64, Option<Module>, FxBuildHasher>,
+    /// By a file's serial number, and an offset in it.
+    names: FxHashMap<(u64, u64), Frame>,
+    jit_maps: LruCache<Pid, JitMap>,
+    rules: RuleCache,
+    /// With no tables, it follows frame pointers.
+    without_tables: Unwinder,
+    said: BTreeSet<String>,
+}
+
+impl Default for Namer {
+    fn default() -> Self {
+        Self {
+            kernel: KernelNames::new(),
+            modules: LruCache::unbounded_with_hasher(FxBuildHasher),
+            names: FxHashMap::default(),
+            jit_maps: LruCache::new(MOST_JIT_MAPS),
+            rules: RuleCache::new(),
+            without_tables: Unwinder::new(),
+            said: BTreeSet::new(),
+        }
+    }
+}
+
+impl Resolver for Namer {
+    fn resolve(&mut self, stack: &Stack, notes: &mut dyn Output) -> Frames {
+        let Some(Located { capture, code, innermost_only, .. }) = stack.captured() else {
+            return Frames::default();
+        };
+        let depth = if *innermost_only { 1 } else { DEEPEST };
+        let mut frames = Vec::new();
+        self.kernel.add_frames(
+            &capture.kernel[..depth.min(capture.kernel.len())],
+            capture,
+            &mut frames,
+        );
+        if capture.kernel.len() > 1
+            && !innermost_only
+            && frames.iter().all(|frame| &*frame.name == kernel::UNNAMED)
+        {
+            self.say(
+                "kernel frames have no names: /proc/kallsyms shows addresses only with CAP_SYSLOG"
+                    .into(),
+                notes,
+            );
+        }
+        if let Some(user) = capture.user.as_ref().filter(|_| frames.len() < depth) {
+            let is_whole = self.unwind(user, code, depth, &mut frames, notes);
+            frames.extend((!is_whole && !innermost_only).then(|| Frame::user(Frame::TRUNCATED)));
+        }
+        frames.into()
+    }
+}
+
+impl Namer {
+    /// Returns whether it reached the thread's outermost frame.
+    fn unwind(
+        &mut self,
+        user: &UserStack,
+        code: &CodeMap,
+        depth: usize,
+        frames: &mut Vec<Frame>,
+        notes: &mut dyn Output,
+    ) -> bool {
+        let mut registers = user.registers.innermost_frame();
+        let mut read = |address: u64| {
+            let bytes = address
+                .checked_sub(user.registers.sp)
+                .and_then(|offset| user.memory.get(offset as usize..));
+            bytes
+                .and_then(|bytes| bytes.first_chunk())
+                .map(|word| u64::from_ne_bytes(*word))
+                .ok_or(())
+        };
+        let (mut address, mut chain_just_ended) = (user.registers.ip, false);
+        for level in 0..depth {
+            // A return address may be the first byte of the next function.
+            let back = u64::from(level > 0);
+            let Some(mapping) = code.find(address - back) else {
+                // Further out, it is more likely a wrong turn than code that we missed.
+                frames.extend((level == 0).then(|| Frame::user(UNKNOWN)));
+                return false;
+            };
+            if let Some(file) = &mapping.file {
+                self.load(file, notes);
+            }
+            let offset = mapping.offset + (address - back - mapping.addresses.start);
+            frames.push(self.name(mapping, offset, address - back, user));
+
+            let module =
+                mapping.file.as_ref().and_then(|file| self.modules.peek(&file.serial)?.as_ref());
+            let linked = module
+                .and_then(|module| Some((&module.unwinder, module.address_of(offset)? + back)));
+            let (unwinder, at) = linked.unwrap_or((&self.without_tables, address));
+            let at = FrameAddress::from_return_address(at)
+                .filter(|_| level > 0)
+                .unwrap_or(FrameAddress::from_instruction_pointer(at));
+            let before = registers;
+            match unwinder.unwind_frame(at, &mut registers, &mut self.rules, &mut read) {
+                Ok(Some(caller)) if caller > 0 => address = caller,
+                // Without tables, any frame pointer of zero looks like the end. It is one if the
+                // chain led to it; tables that mark the end do so whatever the pointer holds.
+                Ok(None) if !chain_just_ended => {
+                    let mut probe = FrameRegisters::new(before.ip(), before.sp(), 1);
+                    return unwinder.unwind_frame(at, &mut probe, &mut self.rules, &mut read)
+                        == Ok(None);
+                }
+                outcome => return outcome.is_ok(),
+            }
+            chain_just_ended = before.bp() != 0 && registers.bp() == 0;
+        }
+        false
+    }
+
+    fn load(&mut self, file: &MappedFile, notes: &mut dyn Output) {
+        if self.modules.get(&file.serial).is_some() {
+            return;
+        }
+        let module = Module::load(file);
+        // A JIT may keep its code in a file with no name, which is nobody's fault.
+        if let Some(why) =
+            module.as_ref().err().filter(|_| !file.path().to_string_lossy().starts_with("/memfd:"))
+        {
+            self.say(format!("{:?} {why}, so its frames have no names", file.path()), notes);
+        }
+        self.modules.put(file.serial, module.ok());
+        let bytes = |modules: &LruCache<_, Option<Module>, _>| {
+            modules.iter().flat_map(|entry| entry.1).map(|module| module.bytes).sum::<u64>()
+        };
+        while self.modules.len() > MOST_MODULES
+            || self.modules.len() > 1 && bytes(&self.modules) > MOST_MODULE_BYTES
+        {
+            self.modules.pop_lru();
+            // The rules tell modules apart by a number that is small enough to come round again.
+            self.rules = RuleCache::new();
+        }
+    }
+
+    fn name(&mut self, mapping: &Mapping, offset: u64, address: u64, user: &UserStack) -> Frame {
+        let frame = |name: Arc<str>| Frame { name, kernel: false };
+        let module =
+            mapping.file.as_ref().and_then(|file| self.modules.peek(&file.serial)?.as_ref());
+        if module.is_none() {
+            let jit_map = self.jit_maps.get_or_insert_mut(user.pid, JitMap::default);
+            if let Some(name) = jit_map.function_at(address, user.pid, user.tid) {
+                return frame(name);
+            }
+        }
+        let Some(file) = &mapping.file else { return Frame::user(UNKNOWN) };
+        if self.names.len() >= MOST_NAMES {
+            self.names.clear();
+        }
+        let look_up = || {
+            let named = module.and_then(|module| module.function_at(module.address_of(offset)?));
+            frame(named.unwrap_or_else(|| {
+                match file.path().file_name().unwrap_or_default().to_string_lossy() {
+                    name if name == VDSO => name.into(),
+                    name => format!("{name}+{offset:#x}").into(),
+                }
+            }))
+        };
+        self.names.entry((file.serial, offset)).or_insert_with(look_up).clone()
+    }
+
+    fn say(&mut self, note: String, notes: &mut dyn Output) {
+        if self.said.len() < MOST_NOTES && self.said.insert(note.clone()) {
+            let more =
+                if self.said.len() == MOST_NOTES { "; no more such notes follow" } else { "" };
+            notes.report(Report::Note(note + more));
+        }
+    }
+}

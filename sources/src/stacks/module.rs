@@ -22,6 +22,7 @@ use super::files::{MappedFile, Version, as_seen_by, descriptor_path, open_regula
 const DEBUG_DIRECTORY: &str = "/usr/lib/debug";
 /// More places to look for debug files, separated by colons.
 const DEBUG_PATH_VARIABLE: &str = "PROF_DEBUG_PATH";
+const ENTRY_CODE_BYTES: u64 = 64;
 const LARGEST_UNWIND_TABLE: u64 = 128 << 20;
 
 type ElfFile<'a> = ElfFile64<'a, Endianness, &'a ReadCache<&'a File>>;
@@ -32,6 +33,7 @@ pub(super) struct Module {
     pub(super) bytes: u64,
     /// Ranges of the file, and the address of each.
     segments: Vec<(Range<u64>, u64)>,
+    entry: u64,
     symbols: Symbols,
 }
 
@@ -86,6 +88,7 @@ impl Module {
             unwinder,
             bytes,
             segments,
+            entry: elf.entry(),
             symbols: Symbols { version: Version::of(&file), file, symbolizer },
         })
     }
@@ -94,6 +97,12 @@ impl Module {
     pub(super) fn address_of(&self, offset: u64) -> Option<u64> {
         let (range, address) = self.segments.iter().find(|(range, _)| range.contains(&offset))?;
         address.checked_add(offset - range.start)
+    }
+
+    /// Whether this is the code that a program starts in. The dynamic loader's has no unwind table.
+    pub(super) fn is_entry_code(&self, address: u64) -> bool {
+        self.entry != 0
+            && address.checked_sub(self.entry).is_some_and(|offset| offset < ENTRY_CODE_BYTES)
     }
 
     pub(super) fn function_at(&self, address: u64) -> Option<Arc<str>> {

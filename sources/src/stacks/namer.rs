@@ -78,7 +78,11 @@ impl Resolver for Namer {
             );
         }
         if let Some(user) = capture.user.as_ref().filter(|_| frames.len() < depth) {
-            let is_whole = self.unwind(user, code, depth, &mut frames, notes);
+            let kernel_frames = frames.len();
+            // A new thread has yet to make its first call.
+            let is_newborn = frames.iter().any(|frame| frame.name.starts_with("ret_from_fork"));
+            let is_whole = self.unwind(user, code, depth, &mut frames, notes)
+                || is_newborn && frames.len() == kernel_frames + 1;
             frames.extend((!is_whole && !innermost_only).then(|| Frame::user(Frame::TRUNCATED)));
         }
         frames.into()
@@ -124,6 +128,8 @@ impl Namer {
                 mapping.file.as_ref().and_then(|file| self.modules.peek(&file.serial)?.as_ref());
             let linked = module
                 .and_then(|module| Some((&module.unwinder, module.address_of(offset)? + back)));
+            let is_entry_code =
+                module.zip(linked).is_some_and(|(module, (_, at))| module.is_entry_code(at));
             let (unwinder, at) = linked.unwrap_or((&self.without_tables, address));
             let at = FrameAddress::from_return_address(at)
                 .filter(|_| level > 0)
@@ -135,10 +141,11 @@ impl Namer {
                 // chain led to it; tables that mark the end do so whatever the pointer holds.
                 Ok(None) if !chain_just_ended => {
                     let mut probe = FrameRegisters::new(before.ip(), before.sp(), 1);
-                    return unwinder.unwind_frame(at, &mut probe, &mut self.rules, &mut read)
-                        == Ok(None);
+                    return is_entry_code
+                        || unwinder.unwind_frame(at, &mut probe, &mut self.rules, &mut read)
+                            == Ok(None);
                 }
-                outcome => return outcome.is_ok(),
+                outcome => return outcome.is_ok() || is_entry_code,
             }
             chain_just_ended = before.bp() != 0 && registers.bp() == 0;
         }

@@ -8,12 +8,16 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use inferno::flamegraph::color::{BackgroundColor, Color, PaletteMap};
-use inferno::flamegraph::{self, Options, TextTruncateDirection};
+use inferno::flamegraph::{self, Direction, Options, TextTruncateDirection};
 use prof_core::report::{FlameGraph, Measure};
 use prof_core::stack::Frame;
 
 use super::destination::Destination;
 use super::{harmless, note};
+
+/// Narrower frames are left out of a picture.
+const NARROWEST_PERCENT: f64 = 0.05;
+const TALLEST_UPRIGHT: usize = 55;
 
 #[derive(Clone, Copy)]
 enum Format {
@@ -95,7 +99,13 @@ fn svg(graph: &FlameGraph) -> std::io::Result<Vec<u8>> {
     for frame in graph.stacks.iter().flat_map(|(frames, _)| frames) {
         colors.insert(folded_name(frame), color(frame, graph.measure));
     }
+    colors.insert("", color(&Frame::user("[all]"), graph.measure));
     let mut options = Options::default();
+    options.min_width = NARROWEST_PERCENT;
+    // A browser shows the top first, which in a tall graph is nearly empty.
+    if graph.stacks.iter().any(|(frames, _)| frames.len() > TALLEST_UPRIGHT) {
+        options.direction = Direction::Inverted;
+    }
     options.title = title.into();
     options.subtitle = Some("kernel frames are orange; grey ones are not functions".into());
     options.count_name = unit.into();

@@ -9,10 +9,16 @@ use clap::{Args, Command, FromArgMatches, ValueEnum, value_parser};
 use prof_core::{CpuSet, Device, Nanos, Pid, Plan, Tid, TypedTime};
 use prof_sources::{Backend, Cgroups, Scope, Settings, host};
 
+use crate::list;
 use crate::output::{Format, Timestamps};
 
 const SHORTEST_INTERVAL: Nanos = Nanos::millis(1);
 const MOST_PAGES: i64 = 65_536;
+
+pub(crate) enum Action {
+    List(list::Options),
+    Run(Box<Invocation>),
+}
 
 pub(crate) struct Invocation {
     pub(crate) profiler: &'static str,
@@ -139,22 +145,21 @@ fn command() -> Command {
         .subcommand_required(true)
         .arg_required_else_help(true)
         .subcommands(subcommands)
+        .subcommand(list::Options::augment_args(Command::new("list")))
 }
 
-pub(crate) fn parse(
-    arguments: impl IntoIterator<Item = OsString>,
-) -> Result<Invocation, clap::Error> {
+pub(crate) fn parse(arguments: impl IntoIterator<Item = OsString>) -> Result<Action, clap::Error> {
     let matches = command().try_get_matches_from(arguments)?;
+    if let Some(matches) = matches.subcommand_matches("list") {
+        return list::Options::from_arg_matches(matches).map(Action::List);
+    }
     let chosen = prof_core::profilers()
         .into_iter()
         .find_map(|profiler| Some((profiler, matches.subcommand_matches(profiler.name())?)));
     let (profiler, matches) =
         chosen.ok_or_else(|| clap::Error::new(ErrorKind::MissingSubcommand))?;
-    Ok(Invocation {
-        profiler: profiler.name(),
-        device: profiler.create(matches)?,
-        common: Common::from_arg_matches(matches)?,
-    })
+    let (device, common) = (profiler.create(matches)?, Common::from_arg_matches(matches)?);
+    Ok(Action::Run(Box::new(Invocation { profiler: profiler.name(), device, common })))
 }
 
 impl Common {
@@ -220,8 +225,12 @@ mod tests {
     use super::*;
 
     fn common(line: &str) -> Result<Common, clap::Error> {
-        parse(format!("prof task-state {line}").split_whitespace().map(OsString::from))
-            .map(|parsed| parsed.common)
+        parse(format!("prof task-state {line}").split_whitespace().map(OsString::from)).map(
+            |action| match action {
+                Action::Run(invocation) => invocation.common,
+                Action::List(_) => panic!("not a run"),
+            },
+        )
     }
 
     #[test]

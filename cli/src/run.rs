@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use crossbeam_channel::{Receiver, select};
 use prof_core::{Counters, Engine, Graph, Nanos};
-use prof_sources::{Launched, Live, Namer, Scope, Started, host};
+use prof_sources::{KernelCatalog, Launched, Live, Namer, Scope, Started, host};
 use rustix::process::Signal;
 
 use crate::args::Invocation;
@@ -25,7 +25,7 @@ pub(crate) fn run(Invocation { profiler, device, common }: Invocation) -> Result
     let plan = common.plan(&scope)?;
     let duration = plan.duration;
     let printer = Printer::open(common.output.as_deref(), common.format, common.timestamps())?;
-    let mut graph = Graph::default();
+    let mut graph = Graph::with_catalog(Box::new(KernelCatalog::default()));
     graph.add(profiler, device, &[]);
     let mut engine = Engine::new(graph, plan, printer)?;
     engine.output().check_flames()?;
@@ -39,7 +39,7 @@ pub(crate) fn run(Invocation { profiler, device, common }: Invocation) -> Result
     let Started { time, coverage, backend, .. } = *live.started();
     explain(live.started(), common.verbose);
     if common.is_open_ended() && std::io::stderr().is_terminal() {
-        note("watching; press Ctrl-C for the report");
+        note("watching; press Ctrl-C to finish");
     }
     let launch = common
         .command

@@ -5,8 +5,8 @@ use crate::event::Span;
 use crate::report::{Output, Report};
 use crate::stack::{Frames, Stack, StackId, StackNeeds, Stacks};
 use crate::{
-    Batch, Cpu, CpuSet, Event, Gap, Kind, NameFilter, Nanos, Payload, Plan, Schema, StateSet,
-    Thread, ThreadId, Window,
+    Batch, Cpu, Event, Gap, Kind, NameFilter, Nanos, Payload, Schema, Setup, StateSet, Thread,
+    ThreadId, Window,
 };
 
 /// Something that went wrong, in words for the user.
@@ -24,13 +24,16 @@ impl Error {
 /// How a callback went. An error closes the device and sends its consumers a gap.
 pub type Outcome = Result<(), Error>;
 
+/// Devices that feed another, each with its name.
+pub type Sources = Vec<(String, Box<dyn Device>)>;
+
 /// One running instance of a profiler. The engine calls its methods in the order written here,
 /// repeating `sample`, `lost`, `interval` and `fork`, and never one within another.
 #[allow(unused_variables)]
 pub trait Device {
-    /// Devices to run ahead of this one and feed it, each with its name.
-    fn sources(&self) -> Vec<(String, Box<dyn Device>)> {
-        Vec::new()
+    /// Devices to run ahead of this one and feed it.
+    fn sources(&self) -> Result<Sources, Error> {
+        Ok(Vec::new())
     }
 
     /// Says which events it wants and which it emits. Clones skip this and `filter`.
@@ -96,66 +99,6 @@ impl Default for Filter {
             every_cpu: false,
             stacks: StackNeeds::default(),
         }
-    }
-}
-
-/// What a device may do in [`Device::init`].
-pub struct Setup<'a> {
-    pub(crate) plan: &'a Plan,
-    pub(crate) schemas: &'a mut Vec<Schema>,
-    pub(crate) offered: &'a [Kind],
-    pub(crate) is_source: bool,
-    pub(crate) wants: Vec<Kind>,
-    pub(crate) emits: Vec<Kind>,
-    pub(crate) output: &'a mut dyn Output,
-}
-
-impl Setup<'_> {
-    /// Asks for events of this kind.
-    pub fn want(&mut self, kind: Kind) {
-        self.wants.push(kind);
-    }
-
-    /// The events that the devices feeding this one emit.
-    pub fn offered(&self) -> impl Iterator<Item = (Kind, &Schema)> {
-        self.offered.iter().map(|kind| (*kind, &self.schemas[kind.index()]))
-    }
-
-    /// Asks for the offered event called `name`.
-    pub fn want_named(&mut self, name: &str) -> Result<Kind, Error> {
-        let found = self.offered().find(|(_, schema)| schema.name == name);
-        let (kind, _) = found.ok_or_else(|| Error::new(format!("no source emits {name}")))?;
-        self.want(kind);
-        Ok(kind)
-    }
-
-    /// Announces an event that this device will [emit](Context::emit).
-    pub fn emits(&mut self, schema: Schema) -> Result<Kind, Error> {
-        let kind = u16::try_from(self.schemas.len()).map(Kind);
-        let kind = kind.map_err(|_| Error::new("a run can have at most 65,536 kinds of event"))?;
-        self.schemas.push(schema);
-        self.emits.push(kind);
-        Ok(kind)
-    }
-
-    /// The CPUs that the user chose, if not all.
-    pub fn cpus(&self) -> Option<&CpuSet> {
-        self.plan.cpus.as_ref()
-    }
-
-    /// Whether the run covers every thread, rather than chosen processes or cgroups.
-    pub fn whole_system(&self) -> bool {
-        self.plan.whole_system
-    }
-
-    /// Whether this device feeds another, which then does the reporting.
-    pub fn is_source(&self) -> bool {
-        self.is_source
-    }
-
-    /// Adds to the run's output.
-    pub fn report(&mut self, report: Report) {
-        self.output.report(report);
     }
 }
 
@@ -230,9 +173,17 @@ impl Context<'_> {
         cpu: Cpu,
         fields: &impl Payload,
     ) {
+        let like =
+            Event { time, thread, kind, cpu, stack: StackId::NONE, payload: Span::default() };
+        self.emit_like(&like, kind, bytemuck::bytes_of(fields));
+    }
+
+    /// Sends an event with the time, thread, CPU and stack of `like`.
+    #[inline]
+    pub fn emit_like(&mut self, like: &Event, kind: Kind, fields: &[u8]) {
         if self.is_wanted(kind) {
-            let payload = Span::append(&mut self.emitted.bytes, fields);
-            self.emitted.events.push(Event { time, thread, kind, cpu, payload });
+            let payload = Span::append_bytes(&mut self.emitted.bytes, fields);
+            self.emitted.events.push(Event { kind, payload, ..*like });
         }
     }
 

@@ -3,6 +3,7 @@
 use bytemuck::{CheckedBitPattern, NoUninit};
 use serde::Serialize;
 
+use crate::stack::StackId;
 use crate::{Cpu, Nanos, ThreadId};
 
 /// Which sort of event this is. The scheduler's kinds are constants in [`sched`](crate::sched);
@@ -30,6 +31,8 @@ pub struct Event {
     pub kind: Kind,
     /// Where.
     pub cpu: Cpu,
+    /// Its stack, if one was taken with it.
+    pub stack: StackId,
     pub(crate) payload: Span,
 }
 
@@ -44,8 +47,12 @@ pub(crate) struct Span {
 impl Span {
     #[inline]
     pub(crate) fn append(bytes: &mut Vec<u8>, payload: &impl Payload) -> Self {
+        Self::append_bytes(bytes, bytemuck::bytes_of(payload))
+    }
+
+    #[inline]
+    pub(crate) fn append_bytes(bytes: &mut Vec<u8>, payload: &[u8]) -> Self {
         let offset = bytes.len() as u32;
-        let payload = bytemuck::bytes_of(payload);
         bytes.extend_from_slice(payload);
         Self { offset, length: payload.len() as u32 }
     }
@@ -118,6 +125,8 @@ pub enum GapCause {
     Unreported,
     /// There was no room for stacks. The scheduler's own events are all there.
     Stacks,
+    /// There was no room for events chosen with `-e`. The scheduler's own are all there.
+    Traced,
     /// The device that made them failed.
     Failure,
 }
@@ -125,6 +134,6 @@ pub enum GapCause {
 impl GapCause {
     /// Whether a thread may have been woken, run and blocked again with no trace.
     pub fn hides_threads(self) -> bool {
-        !matches!(self, Self::Unreported | Self::Stacks)
+        !matches!(self, Self::Unreported | Self::Stacks | Self::Traced)
     }
 }

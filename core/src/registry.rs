@@ -2,12 +2,13 @@
 
 use clap::{ArgMatches, Args, Command};
 
-use crate::Device;
+use crate::{Device, Schema};
 
 /// A kind of device, with a name and options. See [`register_profiler!`](crate::register_profiler).
 #[derive(Debug)]
 pub struct Profiler {
     name: &'static str,
+    events: fn() -> Vec<Schema>,
     add_options: fn(Command) -> Command,
     create: fn(&ArgMatches) -> Result<Box<dyn Device>, clap::Error>,
 }
@@ -16,9 +17,13 @@ inventory::collect!(Profiler);
 
 impl Profiler {
     #[doc(hidden)]
-    pub const fn new<O: Args, D: Device + From<O> + 'static>(name: &'static str) -> Self {
+    pub const fn new<O: Args, D: Device + From<O> + 'static>(
+        name: &'static str,
+        events: fn() -> Vec<Schema>,
+    ) -> Self {
         Self {
             name,
+            events,
             add_options: O::augment_args,
             create: |matches| Ok(Box::new(D::from(O::from_arg_matches(matches)?))),
         }
@@ -27,6 +32,11 @@ impl Profiler {
     /// Its name on the command line.
     pub fn name(&self) -> &'static str {
         self.name
+    }
+
+    /// The events that it can emit as a source.
+    pub fn events(&self) -> Vec<Schema> {
+        (self.events)()
     }
 
     /// Its subcommand, with its own options and help.
@@ -48,10 +58,10 @@ pub fn profilers() -> Vec<&'static Profiler> {
 }
 
 /// Registers a profiler: its name, its `clap::Args` options, and the [`Device`] that is made
-/// `From` them. The options' doc comment becomes its help.
+/// `From` them, and the [`Schema`]s of its events. The options' doc comment becomes its help.
 #[macro_export]
 macro_rules! register_profiler {
-    ($name:literal, $options:ty => $device:ty) => {
-        $crate::inventory::submit!($crate::Profiler::new::<$options, $device>($name));
+    ($name:literal, $options:ty => $device:ty $(, $event:expr)* $(,)?) => {
+        $crate::inventory::submit!($crate::Profiler::new::<$options, $device>($name, || vec![$($event),*]));
     };
 }

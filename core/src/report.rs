@@ -1,12 +1,14 @@
 //! What devices and the engine have to say, as data. Only the command line renders it.
 
+use std::ops::Range;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use crate::stack::Frame;
-use crate::{Error, Gap, Nanos, Thread, Window};
+use crate::stack::{Frame, Frames};
+use crate::{Cpu, Error, Gap, Nanos, Schema, Thread, Window};
 
 /// Where reports go.
 pub trait Output {
@@ -28,6 +30,8 @@ pub enum Report {
     Heading(Window, Option<Thread>),
     /// A JSON object, and a line of text.
     Row(Row),
+    /// Events to list. They can be too many to make a row of each.
+    Events(Events),
     /// A line that only the text has.
     Remark(String),
     /// Advice or a warning, kept apart from the report.
@@ -40,6 +44,43 @@ pub enum Report {
     FlameGraphAhead(PathBuf),
     /// Weighted stacks for a file.
     FlameGraph(FlameGraph),
+}
+
+/// Events in time order.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Events {
+    /// The events.
+    pub listed: Vec<Listed>,
+    /// Their fields.
+    pub bytes: Vec<u8>,
+    /// If they explain the row before them, the stretch of time that it is about.
+    pub within: Option<Window>,
+}
+
+/// An event in a list.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Listed {
+    /// What it is.
+    pub event_type: Arc<EventType>,
+    /// When.
+    pub time: Nanos,
+    /// Where.
+    pub cpu: Cpu,
+    /// To whom.
+    pub thread: Thread,
+    /// Where its fields are among the list's bytes.
+    pub fields: Range<usize>,
+    /// Its stack, if that is wanted.
+    pub frames: Option<Frames>,
+}
+
+/// How to show a kind of event.
+#[derive(Debug, PartialEq)]
+pub struct EventType {
+    /// What to call it.
+    pub label: String,
+    /// Its fields.
+    pub schema: Schema,
 }
 
 /// Weighted stacks.
@@ -61,6 +102,8 @@ pub enum Measure {
     Waiting,
     /// Samples on a CPU.
     Samples,
+    /// Events.
+    Events,
     /// Microseconds on a CPU or off it.
     Wall,
 }
@@ -154,6 +197,10 @@ pub enum Style {
     Time,
     /// A [`Waker`](crate::sched::Waker).
     Waker,
+    /// Nanoseconds by state, shown as microseconds, the largest first.
+    States,
+    /// These words, whatever the row holds.
+    Words(&'static str),
     /// A share of a hundred.
     Percent,
     /// On lines of their own, the `stack` and `kernel_frames` of the object in this field, or of

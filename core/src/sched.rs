@@ -35,12 +35,13 @@ pub const WAKER_STACK: Kind = Kind(9);
 /// The stack of the [running](Moment::Sampled) thread. The one field is a [`StackId`].
 pub const CPU_SAMPLE: Kind = Kind(10);
 
-pub(crate) fn stack_kind(moment: Moment) -> Kind {
+pub(crate) fn stack_kind(moment: Moment) -> Option<Kind> {
     match moment {
-        Moment::Leaving => LEAVING_STACK,
-        Moment::Resuming => RESUMING_STACK,
-        Moment::Waking => WAKER_STACK,
-        Moment::Sampled => CPU_SAMPLE,
+        Moment::Leaving => Some(LEAVING_STACK),
+        Moment::Resuming => Some(RESUMING_STACK),
+        Moment::Waking => Some(WAKER_STACK),
+        Moment::Sampled => Some(CPU_SAMPLE),
+        Moment::Traced => None,
     }
 }
 
@@ -103,7 +104,7 @@ impl Waker {
             ("waker", kind, FieldType::Symbol(WakerKind::NAMES)),
             ("waker_tid", thread + offset_of!(Thread, tid), FieldType::U32),
             ("waker_pid", thread + offset_of!(Thread, pid), FieldType::U32),
-            ("waker_comm", thread + offset_of!(Thread, comm), FieldType::Comm),
+            ("waker_comm", thread + offset_of!(Thread, comm), FieldType::COMM),
         ]
     }
 }

@@ -1,9 +1,13 @@
 //! What passes between a source of events and the engine.
 
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::Arc;
+
 use crate::cpus::grown_to;
 use crate::sched::WakerKind;
 use crate::stack::{Moment, Stack, StackNeeds};
-use crate::{Comm, Cpu, Gap, NameFilter, Nanos, Pid, State, StateSet, Thread};
+use crate::{Comm, Cpu, Error, Gap, Kind, NameFilter, Nanos, Pid, Schema, State, StateSet, Thread};
 
 /// What the devices ask of a source. Giving more is harmless: the engine filters again.
 #[derive(Clone, Debug, Default)]
@@ -20,6 +24,70 @@ pub struct Needs {
     pub names: Option<NameFilter>,
     /// Stacks.
     pub stacks: StackNeeds,
+    /// The kernel's other events, each once.
+    pub subscriptions: Vec<Subscription>,
+}
+
+/// Where in the kernel an event comes from.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Origin {
+    /// A tracepoint.
+    Tracepoint {
+        /// As in `sched`.
+        system: String,
+        /// As in `sched_switch`.
+        event: String,
+    },
+    /// A function of the kernel.
+    Kprobe {
+        /// Its name.
+        function: String,
+        /// Whether the event is its return, not its entry.
+        on_return: bool,
+    },
+    /// A function of a program or library.
+    Uprobe {
+        /// Its name.
+        function: String,
+        /// The file that has it.
+        file: PathBuf,
+        /// Whether the event is its return, not its entry.
+        on_return: bool,
+    },
+    /// Page faults. The fields are `address` and the user's `ip`.
+    PageFaults,
+}
+
+/// Knows which events a source can give.
+pub trait Catalog {
+    /// The events that `origin` names, of which there is at least one.
+    fn find(&mut self, origin: &Origin) -> Result<Vec<(Origin, Schema)>, Error>;
+}
+
+/// One of the kernel's events that devices want.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Subscription {
+    /// The kind for its records.
+    pub kind: Kind,
+    /// Which.
+    pub origin: Origin,
+    /// For each device, the kernel's filter for those that it needs, or `None` for all.
+    pub filters: Vec<Option<String>>,
+    /// Whether any needs its stack.
+    pub with_stack: bool,
+}
+
+/// The fields of many traced events, which their records share.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct TracedEvents {
+    /// The fields.
+    pub bytes: Vec<u8>,
+    /// For each event, the thread on the CPU and where its fields are.
+    pub events: Vec<(TaskKey, Range<usize>)>,
+    /// Whether those keys are really the ids that the user sees.
+    pub by_visible_tid: bool,
 }
 
 /// Which switches a source delivers. It tells the engine when a break in the chain is a loss.
@@ -143,6 +211,8 @@ pub enum What {
         /// Whether the cgroup is in scope.
         inside: bool,
     },
+    /// An event that was subscribed to, by its place among these.
+    Traced(Kind, u32, Arc<TracedEvents>),
     /// A stack that belongs with this thread.
     Stack(TaskKey, Moment, Box<Stack>),
     /// A census found a thread. It is stamped with the census's start, parents first.

@@ -76,6 +76,11 @@ pub trait Resolver {
 #[repr(transparent)]
 pub struct StackId(u32);
 
+impl StackId {
+    /// No stack.
+    pub const NONE: Self = Self(u32::MAX);
+}
+
 /// The stacks that undelivered events refer to.
 #[derive(Default)]
 pub(crate) struct Stacks {
@@ -85,7 +90,7 @@ pub(crate) struct Stacks {
 
 impl Stacks {
     pub(crate) fn share(&mut self, stack: Option<Stack>) -> StackId {
-        let Some(stack) = stack else { return StackId(u32::MAX) };
+        let Some(stack) = stack else { return StackId::NONE };
         self.held.push(stack);
         StackId(self.held.len() as u32 - 1)
     }
@@ -118,6 +123,8 @@ pub enum Moment {
     Waking,
     /// At a tick of the sampler, while the thread was running.
     Sampled,
+    /// At the traced event that has the same time and CPU.
+    Traced,
 }
 
 /// Which stacks a source should take.
@@ -134,6 +141,8 @@ pub struct StackNeeds {
     pub wakers: bool,
     /// Those of running threads.
     pub sampling: Option<Sampling>,
+    /// Those of some of the kernel's events. The engine sets this.
+    pub(crate) at_events: bool,
 }
 
 /// How running threads are sampled.
@@ -154,7 +163,7 @@ pub struct Sampling {
 impl StackNeeds {
     /// Whether any stack is wanted.
     pub fn any(&self) -> bool {
-        self.waits_over.is_some() || self.sampling.is_some()
+        self.waits_over.is_some() || self.sampling.is_some() || self.at_events
     }
 
     pub(crate) fn union(self, other: Self) -> Self {
@@ -164,6 +173,7 @@ impl StackNeeds {
             waits_over: self.waits_over.into_iter().chain(other.waits_over).min(),
             wakers: self.wakers || other.wakers,
             sampling: self.sampling.or(other.sampling),
+            at_events: self.at_events || other.at_events,
         }
     }
 }

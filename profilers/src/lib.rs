@@ -3,6 +3,13 @@
 
 #![forbid(unsafe_code)]
 
+mod latency;
+mod multi_trace;
+mod page_faults;
 mod profile;
+mod rundelay;
 mod stacks;
+mod syscalls;
 pub mod task_state;
+mod threshold;
+mod trace;

@@ -5,15 +5,23 @@ use std::cmp::Reverse;
 use prof_core::report::{Cell, Layout, Measure, Report, Row, Style, Text};
 use prof_core::stack::{Frame, Sampling};
 use prof_core::{
-    Batch, Context, Device, Filter, Kind, NameFilter, Nanos, Outcome, Setup, Window, sched,
+    Batch, Context, Device, Error, Filter, Kind, NameFilter, Nanos, Outcome, Schema, Setup,
+    Sources, Window, sched,
 };
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use crate::stacks::{Flame, OTHERS, StackOptions, bounded, frames_or_placeholder, state_frame};
-use crate::task_state::{self, Wait};
+use crate::stacks::{
+    Flame, NO_STACK, OTHERS, StackOptions, bounded, frames_or_placeholder, state_frame,
+};
+use crate::task_state::{self, UnknownTime, Wait};
 
-prof_core::register_profiler!("profile", Options => Profile);
+prof_core::register_profiler!("profile", Options => Profile, sample_schema());
+
+/// It has no field, only its stack: the innermost frame, or with `-g` all.
+fn sample_schema() -> Schema {
+    Schema::new("profile:sample", &[])
+}
 
 /// Text lists this many functions by their own time, and as many again by their total.
 const LISTED: usize = 15;
@@ -30,7 +38,7 @@ Examples:
   prof profile --wall --flame-graph wall.svg -- make   running and waiting time in one picture")]
 struct Options {
     /// Samples a second on each CPU
-    #[arg(short = 'F', long = "freq", value_name = "HZ", default_value_t = 99, value_parser = clap::value_parser!(u32).range(1..=100_000))]
+    #[arg(short = 'F', long = "freq", value_name = "HZ", default_value_t = 99, value_parser = clap::value_parser!(u32).range(1..=25_000))]
     hertz: u32,
 
     /// Sample only the kernel
@@ -128,8 +136,13 @@ struct Times {
 struct Profile {
     options: Options,
     wait: Option<Kind>,
+    /// As a source it passes samples on, and counts nothing.
+    forwards: Option<Kind>,
     functions: FxHashMap<Frame, Function>,
     in_window: Weight,
+    /// Time of threads in no whole stay.
+    unseen: Nanos,
+    unknown: Option<Kind>,
     stacks_seen: u64,
     flame: Option<Flame>,
 }
@@ -140,8 +153,11 @@ impl From<Options> for Profile {
         Self {
             options,
             wait: None,
+            forwards: None,
             functions: FxHashMap::default(),
             in_window: Weight::default(),
+            unseen: Nanos(0),
+            unknown: None,
             stacks_seen: 0,
             flame: None,
         }
@@ -149,15 +165,21 @@ impl From<Options> for Profile {
 }
 
 impl Device for Profile {
-    fn sources(&self) -> Vec<(String, Box<dyn Device>)> {
+    fn sources(&self) -> Result<Sources, Error> {
         let source =
             || task_state::source(self.options.stacks.clone(), self.options.filter.clone());
-        self.options.wall.then(source).into_iter().collect()
+        Ok(self.options.wall.then(source).into_iter().collect())
     }
 
     fn init(&mut self, setup: &mut Setup) -> Outcome {
         setup.want(sched::CPU_SAMPLE);
         self.wait = self.options.wall.then(|| setup.want_named(Wait::NAME)).transpose()?;
+        self.unknown =
+            self.options.wall.then(|| setup.want_named(UnknownTime::NAME)).transpose()?;
+        if self.options.wall && setup.is_source() {
+            return Err(Error::new("--wall is not for a source; name task-state/-g/ beside it"));
+        }
+        self.forwards = setup.is_source().then(|| setup.emits(sample_schema())).transpose()?;
         let measure = if self.options.wall { Measure::Wall } else { Measure::Samples };
         self.flame = Flame::plan(&self.options.stacks, measure, setup);
         Ok(())
@@ -180,17 +202,32 @@ impl Device for Profile {
 
     fn sample(&mut self, batch: Batch, context: &mut Context) -> Outcome {
         for event in batch.events() {
+            if let Some(kind) = self.forwards {
+                context.emit_like(event, kind, &[]);
+                continue;
+            }
+            if Some(event.kind) == self.unknown {
+                self.unseen +=
+                    batch.payload::<UnknownTime>(event).map_or(Nanos(0), |time| time.duration);
+                continue;
+            }
             let wait = batch.payload::<Wait>(event).filter(|_| Some(event.kind) == self.wait);
             let (stack, leaf, weight) = match wait {
                 Some(Wait { stay, stack, .. }) => (
-                    Some(stack),
+                    stack,
                     Some(state_frame(stay.state)),
                     Weight { samples: 0, off_cpu: stay.duration },
                 ),
-                None => (batch.payload(event), None, Weight { samples: 1, off_cpu: Nanos(0) }),
+                None => (event.stack, None, Weight { samples: 1, off_cpu: Nanos(0) }),
             };
-            let frames =
-                frames_or_placeholder(stack.and_then(|id| context.stack(id)).as_ref(), context);
+            let frames = frames_or_placeholder(context.stack(stack).as_ref(), context);
+            // A sample with no frames landed in the part that was left out.
+            let other_part = if self.options.stacks.parts().user { "[kernel]" } else { "[user]" };
+            let frames = if leaf.is_none() && &*frames[0].name == NO_STACK {
+                [Frame::user(other_part)].into()
+            } else {
+                frames
+            };
             self.count(leaf.iter().chain(&*frames), weight);
             if let Some(flame) = &mut self.flame {
                 let weight = if self.options.wall { weight.time(self.options.hertz).0 } else { 1 };
@@ -201,6 +238,9 @@ impl Device for Profile {
     }
 
     fn interval(&mut self, window: Window, context: &mut Context) -> Outcome {
+        if self.forwards.is_some() {
+            return Ok(());
+        }
         let Options { hertz, wall, .. } = self.options;
         let whole = std::mem::take(&mut self.in_window);
         context.report(Report::Heading(window, None));
@@ -212,6 +252,14 @@ impl Device for Profile {
                 &format!("; {on:.3} s on a CPU and {off:.3} s off, in waits that began and ended");
         }
         context.report(Report::Remark(remark));
+        let unseen = std::mem::take(&mut self.unseen);
+        if unseen.0 > whole.time(hertz).0 / 100 {
+            context.report(Report::Note(format!(
+                "{:.3} s of the threads' time is in stays whose start or end was not seen, and any \
+                 waiting there is left out; `prof task-state` lists the open ones",
+                unseen.0 as f64 / 1e9
+            )));
+        }
 
         let mut functions: Vec<_> = self.functions.drain().collect();
         functions.sort_by(|a, b| a.0.cmp(&b.0));
@@ -259,16 +307,14 @@ impl Device for Profile {
     }
 
     fn deinit(&mut self, context: &mut Context) -> Outcome {
-        if !context.has_run() {
+        if !context.has_run() || self.forwards.is_some() {
             return Ok(());
         }
         if self.stacks_seen == 0 {
-            let note = "no sample was taken: the threads in scope hardly ran; try a longer run or a higher -F";
+            let note = "no sample was taken: the threads in scope were blocked, or ran too little for this -F";
             context.report(Report::Note(note.into()));
         }
-        if let Some(flame) = self.flame.take() {
-            flame.report(context);
-        }
+        Flame::finish(self.flame.take(), context);
         Ok(())
     }
 }

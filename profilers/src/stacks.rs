@@ -5,12 +5,13 @@ use std::path::PathBuf;
 
 use prof_core::report::{FlameGraph, Measure, Report};
 use prof_core::stack::{Frame, Frames, Stack, StackNeeds};
-use prof_core::{Comm, Context, Setup, State};
+use prof_core::{Comm, Context, Filter, Setup, State};
 use rustc_hash::FxHashMap;
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
 /// A sum keeps this many different stacks apart. The rest go under [`OTHERS`].
 const MOST_STACKS: usize = 100_000;
+pub(crate) const NO_STACK: &str = "[no stack]";
 pub(crate) const OTHERS: &str = "[other stacks]";
 
 // A doc comment here would replace each profiler's own help.
@@ -52,6 +53,13 @@ impl StackOptions {
         self.call_graph || parts.contains(&true) || self.flame_graph.is_some()
     }
 
+    /// A filter that says no more than which parts the stacks of traced events have.
+    pub(crate) fn filter(&self) -> Filter {
+        let mut filter = Filter::default();
+        filter.stacks = self.parts();
+        filter
+    }
+
     /// Needs that say which parts stacks have, and not yet when to take any.
     pub(crate) fn parts(&self) -> StackNeeds {
         let mut needs = StackNeeds::default();
@@ -63,7 +71,7 @@ impl StackOptions {
 /// The frames of a stack, or one that says that there was none.
 pub(crate) fn frames_or_placeholder(stack: Option<&Stack>, context: &mut Context) -> Frames {
     let frames = stack.map(|stack| context.frames(stack)).filter(|frames| !frames.is_empty());
-    frames.unwrap_or_else(|| [Frame::user("[no stack]")].into())
+    frames.unwrap_or_else(|| [Frame::user(NO_STACK)].into())
 }
 
 /// A stack as the fields `stack` and `kernel_frames`.
@@ -132,9 +140,12 @@ impl Flame {
         *bounded(&mut self.sums, stack, || vec![Frame::user(OTHERS)]) += weight;
     }
 
-    pub(crate) fn report(self, context: &mut Context) {
-        let Self { path, measure, sums } = self;
-        let unit = if measure == Measure::Samples { 1 } else { 1_000 };
+    /// Reports the flame graph, if there is one and the run took place.
+    pub(crate) fn finish(flame: Option<Self>, context: &mut Context) {
+        let Some(Self { path, measure, sums }) = flame.filter(|_| context.has_run()) else {
+            return;
+        };
+        let unit = if matches!(measure, Measure::Samples | Measure::Events) { 1 } else { 1_000 };
         let rounded = sums.into_iter().map(|(stack, weight)| (stack, (weight + unit / 2) / unit));
         let mut stacks: Vec<_> = rounded.filter(|(_, weight)| *weight > 0).collect();
         stacks.sort();

@@ -91,7 +91,7 @@ struct mm_struct {
 };
 /* These two are x86's. */
 struct pt_regs {
-    unsigned long ip, sp, bp;
+    unsigned long ip, sp, bp, di;
 };
 struct thread_struct {
     unsigned long fsbase;

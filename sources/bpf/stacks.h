@@ -37,6 +37,16 @@ struct {
     MAP_TYPE(value, u64);
 } wait_starts SEC(".maps");
 
+#define KNOWN_PROCESSES 4096
+static u32 known_processes[KNOWN_PROCESSES];
+
+INLINE bool is_first_of(u32 pid)
+{
+    u32 *place = &known_processes[pid % KNOWN_PROCESSES], known = *place;
+    *place = pid;
+    return known != pid;
+}
+
 INLINE u64 *wait_start(u32 tid)
 {
     u32 index = tid & ((1 << INDEX_BITS) - 1);
@@ -109,15 +119,16 @@ INLINE void send_stack(void *context, enum moment moment, u32 subject, bool in_i
         head->ip = registers->ip;
         head->sp = registers->sp;
         head->bp = registers->bp;
+        head->di = registers->di;
         if (moment != SAMPLED || settings.sample_callers)
             copied = copy_user_stack(draft, task, head->sp);
     }
     if (copied > sizeof draft->user)
         copied = sizeof draft->user;
 
-    /* A rare stack is read at once, while its process is sure to be there to look at. */
-    bool is_urgent = (moment == RESUMING || moment == WAKING_UP) && settings.stack_threshold;
-    u64 wakeup = wakeup_for(&stacks, is_urgent);
+    /* A process's first stack is read at once, while the process is sure to be there to look at.
+     * Waking the reader for more would delay the very threads that we measure. */
+    u64 wakeup = wakeup_for(&stacks, head->ip && is_first_of(task->tgid));
     if (bpf_ringbuf_output(&stacks, draft, sizeof *head + copied, wakeup))
         count_loss(&ring->lost_stacks, head->time);
     __sync_fetch_and_add(&ring->writing_notices, -1);

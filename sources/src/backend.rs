@@ -81,7 +81,12 @@ pub(crate) const SHARED_BUFFER: usize = 1;
 pub(crate) const STACK_BUFFER: usize = 2;
 
 pub(crate) fn buffer_of(cpu: Cpu) -> usize {
-    cpu.index() + 3
+    2 * cpu.index() + 3
+}
+
+/// After the scheduler's, so that an event's stack comes before it.
+pub(crate) fn traced_buffer_of(cpu: Cpu) -> usize {
+    buffer_of(cpu) + 1
 }
 
 /// An open backend. Its events are on.

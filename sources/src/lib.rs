@@ -17,17 +17,20 @@
 
 mod backend;
 mod bpf;
+mod catalog;
 mod census;
 mod cgroups;
 pub mod host;
 mod launch;
 mod live;
 mod perf;
+mod probes;
 mod scope;
 mod stacks;
 mod tracefs;
 
 pub use backend::{Backend, Settings};
+pub use catalog::KernelCatalog;
 pub use cgroups::Cgroups;
 pub use launch::{LaunchError, Launched};
 pub use live::{Live, Started};

@@ -18,6 +18,7 @@ use prof_core::{Cpu, Nanos, Pid};
 use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
 
 use crate::backend::{self, CENSUS_BUFFER, Opened, Tap};
+use crate::perf::{self, TracedTap};
 use crate::stacks::Stacks;
 use crate::{Backend, Scope, Settings, host};
 
@@ -72,6 +73,8 @@ impl Live {
             .any()
             .then(|| Stacks::start(&scope, needs.stacks, &mut notes))
             .transpose()?;
+        let open_traced = || TracedTap::open(&scope, needs, settings, &mut notes);
+        let traced = (!needs.subscriptions.is_empty()).then(open_traced).transpose()?;
         let alarm = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
         let signals = Arc::new(Signals { alarm, end: u64::MAX.into(), census: false.into() });
         let started =
@@ -81,6 +84,7 @@ impl Live {
         let only = scope.first_processes().filter(|_| !needs.wakers);
         let mut reader = Reader {
             tap,
+            traced,
             stacks,
             scope,
             period: settings.period,
@@ -146,6 +150,7 @@ impl Drop for Live {
 
 struct Reader {
     tap: Box<dyn Tap>,
+    traced: Option<TracedTap>,
     stacks: Option<Stacks>,
     scope: Scope,
     period: Nanos,
@@ -183,6 +188,7 @@ impl Reader {
         let timeout = timeout.min(until_end.max(HURRIED_PERIOD));
         let timeout = Timespec::try_from(std::time::Duration::from_nanos(timeout.0))?;
         let mut alarms = self.tap.alarms();
+        alarms.extend(self.traced.iter().flat_map(TracedTap::alarms));
         alarms.extend(self.stacks.iter().flat_map(Stacks::alarms));
         let mut polled = vec![PollFd::new(&self.signals.alarm, PollFlags::IN)];
         polled.extend(alarms.iter().map(|alarm| PollFd::new(alarm, PollFlags::IN)));
@@ -198,8 +204,11 @@ impl Reader {
 
     fn fill(&mut self, round: &mut Round) -> Result<()> {
         let now = host::now();
-        round.watermark = now - self.tap.slack();
+        round.watermark = now - if self.traced.is_some() { perf::SLACK } else { self.tap.slack() };
         self.tap.drain(round)?;
+        if let Some(traced) = &mut self.traced {
+            traced.drain(round, self.tap.captures())?;
+        }
         if let Some(stacks) = &mut self.stacks {
             stacks.pass_on(self.tap.captures(), now, round)?;
         }

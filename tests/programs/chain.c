@@ -1,5 +1,6 @@
 /* main calls g, which calls f, which sleeps 20 ms. The first argument chooses another way there. */
 #include <dlfcn.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -41,6 +42,22 @@ FRAME void through_new_code(void)
     ((void (*)(void (*)(void)))page)(g);
 }
 
+FRAME void handler(int signal) { g(); }
+
+FRAME void through_signal(void)
+{
+    signal(SIGUSR1, handler);
+    raise(SIGUSR1);
+}
+
+FRAME void through_vfork(void)
+{
+    if (!vfork()) {
+        g();
+        _exit(0);
+    }
+}
+
 int main(int count, char **arguments)
 {
     const char *way = count > 1 ? arguments[1] : "";
@@ -48,6 +65,10 @@ int main(int count, char **arguments)
         deep(100);
     else if (!strcmp(way, "mangled"))
         pay();
+    else if (!strcmp(way, "signal"))
+        through_signal();
+    else if (!strcmp(way, "vfork"))
+        through_vfork();
     else if (!strcmp(way, "jit"))
         through_new_code();
     else if (!strcmp(way, "dlopen"))

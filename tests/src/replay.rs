@@ -2,11 +2,13 @@
 
 use prof_core::report::Report;
 use prof_core::source::{
-    CensusEntry, Coverage, Membership, Record, Round, Sighting, TaskKey, What,
+    Catalog, CensusEntry, Coverage, Membership, Origin, Record, Round, Sighting, TaskKey,
+    TracedEvents, What,
 };
 use prof_core::stack::{Frame, Frames, Moment, Stack};
 use prof_core::{
-    Comm, Cpu, Device, Engine, Gap, GapCause, Graph, Nanos, Pid, Plan, State, Thread, Tid,
+    Comm, Cpu, Device, Engine, Error, FieldType, Gap, GapCause, Graph, Kind, Nanos, Pid, Plan,
+    Schema, State, Thread, Tid,
 };
 use prof_profilers as _;
 use serde_json::{Value, json};
@@ -15,7 +17,7 @@ use crate::Rows;
 
 /// A registered profiler's device, from a line such as `task-state --perins`.
 pub fn device(command_line: &str) -> Box<dyn Device> {
-    let words: Vec<_> = command_line.split_whitespace().collect();
+    let words = shlex::split(command_line).unwrap();
     let profilers = prof_core::profilers();
     let profiler =
         profilers.iter().find(|profiler| profiler.name() == words[0]).expect("no such profiler");
@@ -24,9 +26,23 @@ pub fn device(command_line: &str) -> Box<dyn Device> {
 
 /// A graph of just that device.
 pub fn alone(command_line: &str) -> Graph {
-    let mut graph = Graph::default();
-    graph.add(command_line, device(command_line), &[]);
+    let mut graph = Graph::with_catalog(Box::new(MadeUpKernel));
+    graph.add(command_line.split(' ').next().unwrap(), device(command_line), &[]);
     graph
+}
+
+/// It has every tracepoint, each with the 64-bit fields `id` and `ret`, and then `compat`.
+struct MadeUpKernel;
+
+impl Catalog for MadeUpKernel {
+    fn find(&mut self, origin: &Origin) -> Result<Vec<(Origin, Schema)>, Error> {
+        let Origin::Tracepoint { system, event } = origin else {
+            return Err(Error::new("no such event"));
+        };
+        let fields =
+            [("id", 0, FieldType::I64), ("ret", 8, FieldType::I64), ("compat", 16, FieldType::I64)];
+        Ok(vec![(origin.clone(), Schema::new(&format!("{system}:{event}"), &fields))])
+    }
 }
 
 /// A plan for the whole system.
@@ -51,7 +67,7 @@ pub fn replay(graph: Graph, plan: Plan, rounds: impl IntoIterator<Item = Round>)
     std::mem::take(engine.output())
 }
 
-/// The reports as JSON would have them, and notes as rows of type `note`.
+/// The reports as JSON would have them, with notes as rows of type `note`, and events last and without fields.
 pub fn rows(reports: &[Report]) -> Rows {
     let typed = |json_type: &str, mut fields: Value| {
         fields["type"] = json_type.into();
@@ -63,7 +79,13 @@ pub fn rows(reports: &[Report]) -> Rows {
         Report::Note(text) => typed("note", json!({ "text": text })),
         _ => None,
     });
-    Rows(rows.collect())
+    let listed = reports.iter().filter_map(|report| {
+        if let Report::Events(events) = report { Some(&events.listed) } else { None }
+    });
+    let events = listed.flatten().filter_map(|event| {
+        typed("event", json!({ "name": event.event_type.label, "time_ns": event.time, "tid": event.thread.tid }))
+    });
+    Rows(rows.chain(events).collect())
 }
 
 /// A thread whose key is its tid.
@@ -145,6 +167,17 @@ impl Script {
     /// A thread leaves its CPU idle.
     pub fn leaves(&mut self, tid: u32, state: State) -> &mut Self {
         self.switch(tid, state, 0)
+    }
+
+    /// A tracepoint of the made-up kernel fires in a thread.
+    pub fn traced(&mut self, kind: Kind, tid: u32, fields: [i64; 3]) -> &mut Self {
+        let bytes = bytemuck::bytes_of(&fields).to_vec();
+        let events = vec![(TaskKey(tid), 0..bytes.len())];
+        self.record(What::Traced(
+            kind,
+            0,
+            TracedEvents { bytes, events, by_visible_tid: false }.into(),
+        ))
     }
 
     /// A wakeup.

@@ -5,6 +5,7 @@ use std::fmt;
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::AsFd;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -32,6 +33,16 @@ impl Destination {
         let file = File::options().write(true).create(true).truncate(false).open(path);
         let file = file.with_context(|| format!("cannot write to {path:?}"))?;
         Ok(Self { file, path: Some(path.into()), created, written: false })
+    }
+
+    pub(super) fn is_same_file(&self, other: &Self) -> bool {
+        let identity = |file: &File| {
+            file.metadata()
+                .ok()
+                .filter(|found| found.is_file())
+                .map(|found| (found.dev(), found.ino()))
+        };
+        identity(&self.file).is_some_and(|own| Some(own) == identity(&other.file))
     }
 
     fn readiness(&self, timeout: Option<&Timespec>) -> io::Result<PollFlags> {

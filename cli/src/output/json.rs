@@ -8,9 +8,14 @@ use prof_sources::Backend;
 use serde::Serialize;
 use serde_json::json;
 
-pub(super) fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
+pub(super) fn write(
+    out: &mut impl Write,
+    report: &Report,
+    events_written: &mut u64,
+) -> io::Result<()> {
     match report {
         Report::Row(row) => write_line(out, row.layout().json_type, row.fields()),
+        Report::Events(events) => super::events::write_json(out, events, events_written),
         Report::Lost(gap) => write_line(out, "lost", gap),
         _ => Ok(()),
     }

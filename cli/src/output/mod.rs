@@ -1,6 +1,7 @@
 //! Renders reports, as text or JSON.
 
 mod destination;
+mod events;
 mod flame;
 mod json;
 mod stack_text;
@@ -43,7 +44,7 @@ pub(crate) fn note(text: &str) {
 fn harmless(text: &str) -> Cow<'_, str> {
     let is_harmful =
         |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    if !text.contains(is_harmful) {
+    if text.bytes().all(|byte| (b' '..=b'~').contains(&byte)) || !text.contains(is_harmful) {
         return text.into();
     }
     let spell = |c: char| match c {
@@ -61,6 +62,7 @@ pub(crate) struct Printer {
     text: Option<TextWriter>,
     /// The first write that failed. Nothing is written after it.
     failure: Option<io::Error>,
+    events_written: u64,
     flames: Vec<FlameFiles>,
     flame_failure: Option<anyhow::Error>,
 }
@@ -77,6 +79,7 @@ impl Printer {
             out: BufWriter::with_capacity(1 << 16, Destination::open(path)?),
             text,
             failure: None,
+            events_written: 0,
             flames: Vec::new(),
             flame_failure: None,
         })
@@ -89,7 +92,9 @@ impl Printer {
 
     fn handle_flame(&mut self, report: &Report) -> Result<()> {
         match report {
-            Report::FlameGraphAhead(path) => self.flames.push(FlameFiles::open(path)?),
+            Report::FlameGraphAhead(path) => {
+                self.flames.push(FlameFiles::open(path, self.out.get_ref())?)
+            }
             Report::FlameGraph(graph) => {
                 if let Some(files) =
                     self.flames.extract_if(.., |files| files.path == graph.path).next()
@@ -148,10 +153,12 @@ impl Output for Printer {
         if let Err(error) = self.handle_flame(&report) {
             self.flame_failure.get_or_insert(error);
         }
+        let mut events_written = self.events_written;
         self.attempt(|out, text| match text {
             Some(text) => text.write(out, &report),
-            None => json::write(out, &report),
+            None => json::write(out, &report, &mut events_written),
         });
+        self.events_written = events_written;
     }
 }
 

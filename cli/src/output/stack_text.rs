@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 
-use serde_json::Value;
 use unicode_width::UnicodeWidthStr;
 
 use super::harmless;
@@ -24,20 +23,17 @@ impl StackTexts {
     }
 
     /// A stack's lines, each after a line break.
-    pub(super) fn render(
+    pub(super) fn render<'a>(
         &mut self,
         label: &str,
-        stack: Option<&Value>,
-        kernel_frames: Option<&Value>,
+        names: impl Iterator<Item = &'a str>,
+        in_kernel: usize,
     ) -> String {
-        let Some(frames) = stack.and_then(Value::as_array) else { return String::new() };
-        let names: Vec<String> =
-            frames.iter().map(|name| harmless(name.as_str().unwrap_or("?")).into()).collect();
+        let names: Vec<String> = names.map(|name| harmless(name).into()).collect();
         if let Some(number) = self.shown.get(&names) {
             return format!("\n  {label} #{number}, as above");
         }
         self.numbered += 1;
-        let in_kernel = kernel_frames.and_then(Value::as_u64).unwrap_or(0) as usize;
         let (kernel, user) = names.split_at(in_kernel.min(names.len()));
         let text = format!(
             "\n  {label} #{}{}{}",
@@ -70,15 +66,13 @@ fn wrap(part: &str, names: &[String]) -> String {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     #[test]
     fn a_stack_is_spelled_out_once() {
         let mut texts = StackTexts::default();
-        let stack = json!(["schedule", "futex", "walk", "walk", "ma\nin"]);
-        let mut render = || texts.render("stack", Some(&stack), Some(&json!(2)));
+        let stack = ["schedule", "futex", "walk", "walk", "ma\nin"];
+        let mut render = || texts.render("stack", stack.into_iter(), 2);
         assert_eq!(
             render(),
             "\n  stack #1\n    kernel  schedule ← futex\n    user    walk (x2) ← ma\\nin"

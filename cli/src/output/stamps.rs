@@ -26,6 +26,8 @@ pub(super) struct Stamps {
     zone: TimeZone,
     latest: Option<Nanos>,
     lines: u64,
+    /// The latest second that a line was in, and its date and time.
+    second: (i128, String),
 }
 
 impl Stamps {
@@ -35,14 +37,27 @@ impl Stamps {
     }
 
     pub(super) fn new(form: Timestamps, wall_at_zero: i128, zone: TimeZone) -> Self {
-        Self { form, wall_at_zero, zone, latest: None, lines: 0 }
+        Self {
+            form,
+            wall_at_zero,
+            zone,
+            latest: None,
+            lines: 0,
+            second: (i128::MIN, String::new()),
+        }
     }
 
     /// The time at the start of a line.
     pub(super) fn line(&mut self, time: Nanos) -> String {
         self.lines += 1;
         let stamp = match self.form {
-            Timestamps::Wall => self.wall(time, "%F %T%.6f"),
+            Timestamps::Wall => {
+                let micros = (self.wall_at_zero + i128::from(time.0)) / 1_000;
+                if self.second.0 != micros / 1_000_000 {
+                    self.second = (micros / 1_000_000, self.wall(time, "%F %T"));
+                }
+                format!("{}.{:06}", self.second.1, (micros % 1_000_000) as u32)
+            }
             Timestamps::Strict => format!("{}#{}", self.within_line(time), self.lines),
             Timestamps::Monotonic | Timestamps::Relative => self.within_line(time),
         };

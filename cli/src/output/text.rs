@@ -7,10 +7,10 @@ use prof_core::report::{Cell, Report, Row, Style, Text};
 use prof_core::{Counters, CpuSet, Gap, GapCause, Nanos, Thread, Window};
 use serde_json::Value;
 
-use super::harmless;
 use super::stack_text::StackTexts;
 use super::stamps::{Stamps, micros};
 use super::table::Table;
+use super::{events, harmless};
 
 pub(super) struct TextWriter {
     stamps: Stamps,
@@ -22,6 +22,8 @@ pub(super) struct TextWriter {
     gaps_reach: Nanos,
     windows: u64,
     wrote_anything: bool,
+    /// Whether it lists events, among which a gap has its place.
+    is_stream: bool,
 }
 
 #[derive(Default)]
@@ -41,12 +43,18 @@ impl TextWriter {
             gaps_reach: Nanos(0),
             windows: 0,
             wrote_anything: false,
+            is_stream: false,
         }
     }
 
     pub(super) fn write(&mut self, out: &mut impl Write, report: &Report) -> io::Result<()> {
         match report {
             Report::Row(row) if row.in_text() => self.write_row(out, row)?,
+            Report::Events(listed) => {
+                self.end_table(out)?;
+                self.is_stream |= listed.within.is_none();
+                events::write_text(out, listed, &mut self.stamps, &mut self.stacks)?;
+            }
             Report::Heading(window, process) => self.write_heading(out, *window, *process)?,
             Report::Remark(remark) => {
                 self.end_table(out)?;
@@ -55,6 +63,15 @@ impl TextWriter {
             Report::WindowEnd(window) => return self.end_window(out, *window),
             Report::Lost(gap) => {
                 self.count_loss(gap);
+                if self.is_stream {
+                    let cpu = gap.cpu.map_or(String::new(), |cpu| format!(" on CPU {cpu}"));
+                    writeln!(
+                        out,
+                        "-- lost {}{cpu} in the next {} us",
+                        count(gap.events, "event"),
+                        micros(gap.end - gap.start)
+                    )?;
+                }
                 return Ok(());
             }
             _ => return Ok(()),
@@ -79,7 +96,7 @@ impl TextWriter {
             )?;
         }
         if !self.wrote_anything {
-            writeln!(out, "nothing to report: no thread in scope matched")?;
+            writeln!(out, "nothing to report: nothing in scope matched")?;
         }
         Ok(())
     }
@@ -127,14 +144,22 @@ impl TextWriter {
                             .get(field)
                             .and_then(Value::as_object)
                             .unwrap_or(row.fields());
+                        if let Some(names) = holder.get("stack").and_then(Value::as_array) {
+                            let in_kernel =
+                                holder.get("kernel_frames").and_then(Value::as_u64).unwrap_or(0);
+                            let names = names.iter().filter_map(Value::as_str);
+                            write!(
+                                out,
+                                "{}",
+                                self.stacks.render(label, names, in_kernel as usize)
+                            )?;
+                        }
+                    } else if style == Style::States {
+                        let states = row.fields().get(field).map(describe_states);
                         write!(
                             out,
                             "{}",
-                            self.stacks.render(
-                                label,
-                                holder.get("stack"),
-                                holder.get("kernel_frames")
-                            )
+                            states.map_or(String::new(), |states| format!(": {states}"))
                         )?;
                     } else {
                         write!(out, "{label}{}", render(&self.stamps, row, cell))?;
@@ -176,7 +201,7 @@ impl TextWriter {
                 continue;
             }
             let why = match cause {
-                GapCause::Overflow => "the buffer was full (try a larger -m)",
+                GapCause::Overflow | GapCause::Traced => "the buffer was full (try a larger -m)",
                 GapCause::Late => "they arrived too late to be put in order",
                 GapCause::Unreported => "the kernel did not trace some switches",
                 _ => "the kernel did not deliver them",
@@ -196,12 +221,16 @@ fn count(number: u64, noun: &str) -> String {
 }
 
 fn render(stamps: &Stamps, row: &Row, &Cell(_, field, style): &Cell) -> String {
+    if let Style::Words(words) = style {
+        return words.into();
+    }
     let Some(value) = row.fields().get(field) else { return "-".into() };
     match (style, value.as_u64().map(Nanos)) {
         (Style::Micros, Some(span)) => micros(span),
         (Style::Time, Some(time)) => stamps.within_line(time),
         (Style::Flag(words), _) => if *value == true { words } else { "" }.into(),
         (Style::Percent, _) => format!("{:.2}", value.as_f64().unwrap_or_default()),
+        (Style::States, _) => format!(" {}", describe_states(value)),
         (Style::Waker, _) => describe_waker(value),
         _ => plain(value),
     }
@@ -213,6 +242,22 @@ fn plain(value: &Value) -> String {
         Value::Array(values) => values.iter().map(plain).collect::<Vec<_>>().join(", "),
         _ => harmless(&value.to_string()).into(),
     }
+}
+
+/// As in "40120.000 S, 30.000 RD, 10.000 R".
+fn describe_states(states: &Value) -> String {
+    let mut parts: Vec<_> = states
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter_map(|(state, time)| Some((time.as_u64()?, state)))
+        .collect();
+    parts.sort_by_key(|(time, _)| std::cmp::Reverse(*time));
+    parts
+        .iter()
+        .map(|(time, state)| format!("{} {}", micros(Nanos(*time)), harmless(state)))
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 fn describe_waker(waker: &Value) -> String {

@@ -5,14 +5,14 @@
 //! callback reaches its consumers before their own turn in that pass.
 
 use super::node::Node;
-use super::{Graph, NodeId, Plan, Threads};
+use super::{NodeId, Threads};
 use crate::event::Span;
 use crate::report::{Output, Report};
-use crate::source::Needs;
-use crate::stack::{StackNeeds, Stacks};
+use crate::setup::Kinds;
+use crate::stack::{StackId, Stacks};
 use crate::{
-    Batch, Comm, Context, Cpu, Device, Error, Event, Gap, GapCause, Kind, Nanos, Outcome, Payload,
-    Pid, Schema, Setup, State, Thread, ThreadId, Tid, Window, sched,
+    Batch, Comm, Context, Cpu, Device, Event, Gap, GapCause, Kind, Nanos, Outcome, Payload, Pid,
+    State, Thread, ThreadId, Tid, Window, sched,
 };
 
 /// Events that a callback emitted, until they are forwarded.
@@ -35,11 +35,11 @@ pub(super) struct Devices<O> {
     pub(super) now: Nanos,
     pub(super) failures: u64,
     pub(super) stacks: Stacks,
-    nodes: Vec<Node>,
-    schemas: Vec<Schema>,
+    pub(super) nodes: Vec<Node>,
+    pub(super) kinds: Kinds,
     /// The fields of every event in an inbox.
     bytes: Vec<u8>,
-    emitted: Emitted,
+    pub(super) emitted: Emitted,
     /// Reports made during `sample`, held to be put in time order across devices.
     held: Vec<Report>,
 }
@@ -53,95 +53,16 @@ impl<O: Output> Devices<O> {
             failures: 0,
             stacks: Stacks::default(),
             nodes: Vec::new(),
-            schemas: sched::schemas(),
+            kinds: Kinds { schemas: sched::schemas(), subscriptions: Vec::new(), catalog: None },
             bytes: Vec::new(),
             emitted: Emitted::default(),
             held: Vec::new(),
         }
     }
 
-    pub(super) fn init(&mut self, graph: Graph, plan: &Plan) -> Outcome {
-        let feeding: Vec<NodeId> =
-            graph.nodes.iter().flat_map(|node| node.sources.clone()).collect();
-        for planned in graph.nodes {
-            let sources = planned.sources.iter().filter_map(|source| self.nodes.get(source.0));
-            let offered: Vec<Kind> = sources.flat_map(|source| source.emits.clone()).collect();
-            let mut node = Node::new(planned.name, planned.device, planned.sources);
-            let mut setup = Setup {
-                plan,
-                schemas: &mut self.schemas,
-                offered: &offered,
-                is_source: feeding.contains(&NodeId(self.nodes.len())),
-                wants: Vec::new(),
-                emits: Vec::new(),
-                output: &mut self.output,
-            };
-            let device = &mut node.instances[0].device;
-            let outcome = device.init(&mut setup);
-            if outcome.is_ok() {
-                let filter = device.filter();
-                node.subscribe(&setup.wants, filter, plan.cpus.as_ref());
-                node.emits = setup.emits;
-            }
-            let outcome = outcome.map_err(|error| Error::new(format!("{}: {error}", node.name)));
-            self.nodes.push(node);
-            outcome?;
-        }
-        let kinds = (0..self.schemas.len()).map(|kind| Kind(kind as u16));
-        self.emitted.wanted = kinds.map(|kind| self.wanting(kind).next().is_some()).collect();
-        Ok(())
-    }
-
-    fn wanting(&self, kind: Kind) -> impl Iterator<Item = &Node> {
-        self.nodes.iter().filter(move |node| node.wants(kind))
-    }
-
-    pub(super) fn needs(&self) -> Needs {
-        let wanted = |kind| self.wanting(kind).next().is_some();
-        let switch_outs = self.wanting(sched::SWITCH_OUT).map(|node| node.filter.switch_outs);
-        let direct =
-            [sched::SWITCH_IN, sched::SWITCH_OUT, sched::WAKEUP, sched::WAKING, sched::CPU_SAMPLE];
-        let readers = self.nodes.iter().filter(|node| direct.iter().any(|kind| node.wants(*kind)));
-        let names = readers.map(|node| node.filter.names.clone());
-        Needs {
-            switch_ins: wanted(sched::SWITCH_IN),
-            switch_outs: switch_outs.reduce(|a, b| a.union(b)).unwrap_or_default(),
-            wakeups: wanted(sched::WAKEUP),
-            wakers: wanted(sched::WAKING),
-            stacks: self
-                .nodes
-                .iter()
-                .map(|node| node.filter.stacks)
-                .fold(StackNeeds::default(), StackNeeds::union),
-            names: names.reduce(|a, b| Some(a?.union(&b?))).flatten(),
-        }
-    }
-
-    pub(super) fn open(&self) -> usize {
-        self.nodes.iter().map(|node| node.instances.len()).sum()
-    }
-
-    /// Whether a device that feeds no other is still open.
-    pub(super) fn any_final_consumer_open(&self) -> bool {
-        let feeds = |index| self.nodes.iter().any(|node| node.sources.contains(&NodeId(index)));
-        self.nodes
-            .iter()
-            .enumerate()
-            .any(|(index, node)| !node.instances.is_empty() && !feeds(index))
-    }
-
-    /// The name filters that no thread has passed.
-    pub(super) fn unmatched_names(&self) -> Vec<String> {
-        let unmatched = self.nodes.iter().filter(|node| !node.matched);
-        let mut names: Vec<_> =
-            unmatched.filter_map(|node| Some(node.filter.names.as_ref()?.to_string())).collect();
-        names.dedup();
-        names
-    }
-
     #[inline]
     fn event(&self, kind: Kind, thread: ThreadId, cpu: Cpu, payload: Span) -> Event {
-        Event { time: self.now, thread, kind, cpu, payload }
+        Event { time: self.now, thread, kind, cpu, stack: StackId::NONE, payload }
     }
 
     /// Queues an event with no fields. Returns whether any device took it.
@@ -161,6 +82,20 @@ impl<O: Output> Devices<O> {
     ) -> bool {
         let payload = Span::append(&mut self.bytes, fields);
         let event = self.event(kind, thread, cpu, payload);
+        self.nodes.iter_mut().fold(false, |taken, node| node.offer(event) | taken)
+    }
+
+    #[inline]
+    pub(super) fn offer_traced(
+        &mut self,
+        kind: Kind,
+        thread: ThreadId,
+        cpu: Cpu,
+        fields: &[u8],
+        stack: StackId,
+    ) -> bool {
+        let payload = Span::append_bytes(&mut self.bytes, fields);
+        let event = Event { stack, ..self.event(kind, thread, cpu, payload) };
         self.nodes.iter_mut().fold(false, |taken, node| node.offer(event) | taken)
     }
 
@@ -265,6 +200,7 @@ impl<O: Output> Devices<O> {
     fn release_held(&mut self) {
         self.held.sort_by_key(|report| match report {
             Report::Row(row) => row.time().unwrap_or(Nanos::NEVER),
+            Report::Events(events) => events.within.map_or(Nanos::NEVER, |window| window.end),
             _ => Nanos::NEVER,
         });
         self.held.drain(..).for_each(|report| self.output.report(report));
@@ -287,7 +223,10 @@ impl<O: Output> Devices<O> {
             let mut inbox = std::mem::take(&mut node.instances[instance].inbox);
             if !node.sources.is_empty() {
                 // Forwarded events join those from the kernel, ahead of their thread's leaving.
-                inbox.sort_by_key(|event| (event.time, event.kind == sched::LEAVE));
+                let order = |event: &Event| (event.time, event.kind == sched::LEAVE);
+                if !inbox.is_sorted_by_key(order) {
+                    inbox.sort_by_key(order);
+                }
             }
             let place = Place(index, instance);
             let (outcome, close) = self.invoke(place, Some(&inbox), |device, batch, context| {
@@ -392,7 +331,7 @@ impl<O: Output> Devices<O> {
             has_run: instance.window_start.is_some(),
             process,
             threads: &self.threads,
-            schemas: &self.schemas,
+            schemas: &self.kinds.schemas,
             emitted: &mut self.emitted,
             stacks: &mut self.stacks,
             output: if events.is_some() { &mut self.held } else { &mut self.output },

@@ -10,9 +10,11 @@ use super::devices::Devices;
 use crate::cpus::grown_to;
 use crate::report::Output;
 use crate::sched::{self, Found, Waker, WakerKind};
-use crate::source::{CensusEntry, Coverage, Membership, Record, Sighting, TaskKey, What};
+use crate::source::{
+    CensusEntry, Coverage, Membership, Record, Sighting, TaskKey, TracedEvents, What,
+};
 use crate::stack::{Moment, Stack};
-use crate::{Comm, Cpu, Gap, GapCause, Nanos, Pid, State, Thread, ThreadId};
+use crate::{Comm, Cpu, Gap, GapCause, Kind, Nanos, Pid, State, Thread, ThreadId, Tid};
 
 pub(super) struct Intake<O> {
     pub(super) devices: Devices<O>,
@@ -26,6 +28,10 @@ pub(super) struct Intake<O> {
     cpus: Vec<OnCpu>,
     /// Until then, a gap on some CPU explains any break in the chain of switches.
     blind_until: Nanos,
+    /// For traced events in the idle task, and in threads that the table lacks.
+    stand_ins: Option<[ThreadId; 2]>,
+    /// By CPU: the stack of the traced event that comes next, and its time.
+    traced_stacks: Vec<Option<(Nanos, Stack)>>,
 }
 
 /// The thread that a CPU last switched to.
@@ -48,7 +54,18 @@ impl<O: Output> Intake<O> {
             stranger: if whole_system { Membership::Family } else { Membership::Outside },
             cpus: Vec::new(),
             blind_until: Nanos(0),
+            stand_ins: None,
+            traced_stacks: Vec::new(),
         }
+    }
+
+    pub(super) fn adopt_stand_ins(&mut self) {
+        let ids =
+            [&b"swapper"[..], b"[unknown]"].map(|name| self.devices.threads.add_stand_in(name));
+        for node in &mut self.devices.nodes {
+            ids.iter().for_each(|id| node.adopt_stand_in(*id));
+        }
+        self.stand_ins = Some(ids);
     }
 
     #[inline]
@@ -60,6 +77,7 @@ impl<O: Output> Intake<O> {
                 self.find(key).is_some_and(|id| self.devices.offer(sched::WAKEUP, id, cpu))
             }
             What::Waking { target, kind, current } => self.waking(cpu, target, kind, current),
+            What::Traced(kind, index, ref shared) => self.traced(cpu, kind, index as usize, shared),
             _ => return self.apply_rare(record),
         };
         self.counters.events += u64::from(taken);
@@ -75,6 +93,7 @@ impl<O: Output> Intake<O> {
                     self.retire_all(self.find(prev), record.cpu);
                 }
             }
+            What::Traced(..) => self.late(record, GapCause::Traced),
             What::Stack(..) => self.late(record, GapCause::Stacks),
             _ => self.apply_rare(record),
         }
@@ -109,7 +128,7 @@ impl<O: Output> Intake<O> {
                 self.retire_all(missed, cpu);
             }
             What::Gap(gap) => self.gap(gap),
-            What::Switch { .. } | What::Wakeup(_) | What::Waking { .. } => {}
+            What::Switch { .. } | What::Wakeup(_) | What::Waking { .. } | What::Traced(..) => {}
         }
     }
 
@@ -189,10 +208,37 @@ impl<O: Output> Intake<O> {
         self.devices.offer_with(sched::WAKING, target, cpu, &Waker { kind, thread })
     }
 
+    #[inline]
+    fn traced(&mut self, cpu: Cpu, kind: Kind, index: usize, shared: &TracedEvents) -> bool {
+        let Some((key, fields)) = shared.events.get(index) else { return false };
+        let known = match *key {
+            TaskKey::IDLE => None,
+            TaskKey(tid) if shared.by_visible_tid => self.devices.threads.find_visible(Tid(tid)),
+            key => self.find(key),
+        };
+        let stand_in = || Some(self.stand_ins?[usize::from(*key != TaskKey::IDLE)]);
+        let Some(thread) = known.or_else(stand_in) else { return false };
+        let stack = self.traced_stacks.get_mut(cpu.index()).and_then(Option::take);
+        let stack = stack.filter(|(time, _)| *time == self.devices.now).map(|(_, stack)| stack);
+        let stack = self.devices.stacks.share(stack);
+        self.devices.offer_traced(
+            kind,
+            thread,
+            cpu,
+            shared.bytes.get(fields.clone()).unwrap_or_default(),
+            stack,
+        )
+    }
+
     fn stack(&mut self, cpu: Cpu, key: TaskKey, moment: Moment, stack: &Stack) {
+        let Some(kind) = sched::stack_kind(moment) else {
+            *grown_to(&mut self.traced_stacks, cpu.index()) =
+                Some((self.devices.now, stack.clone()));
+            return;
+        };
         if let Some(thread) = self.find(key) {
             let id = self.devices.stacks.share(Some(stack.clone()));
-            let taken = self.devices.offer_with(sched::stack_kind(moment), thread, cpu, &id);
+            let taken = self.devices.offer_traced(kind, thread, cpu, bytemuck::bytes_of(&id), id);
             self.counters.events += u64::from(taken && moment == Moment::Sampled);
         }
     }
@@ -200,7 +246,7 @@ impl<O: Output> Intake<O> {
     fn gap(&mut self, gap: &Gap) {
         self.counters.lost += gap.events;
         self.counters.gaps += 1;
-        self.wants_census |= gap.cause != GapCause::Stacks;
+        self.wants_census |= !matches!(gap.cause, GapCause::Stacks | GapCause::Traced);
         if gap.cause.hides_threads() {
             self.blind_until = self.blind_until.max(gap.end);
         }

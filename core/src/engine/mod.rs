@@ -5,6 +5,7 @@ mod graph;
 mod intake;
 mod node;
 mod threads;
+mod wiring;
 
 pub(crate) use devices::Emitted;
 pub use graph::{Graph, NodeId};
@@ -40,7 +41,7 @@ pub struct Plan {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Counters {
-    /// Switches, wakeups and samples that reached a device.
+    /// Events of the kernel that reached a device.
     pub events: u64,
     /// Records known to be missing, late ones included.
     pub lost: u64,
@@ -128,6 +129,9 @@ impl<O: Output> Engine<O> {
             run.deadline = run.deadline.min(time + run.plan.duration.unwrap_or(Nanos::NEVER));
             run.intake.coverage = coverage;
             run.intake.devices.now = time;
+            if run.plan.whole_system {
+                run.intake.adopt_stand_ins();
+            }
             run.intake.devices.enable_all();
         }
     }

@@ -4,12 +4,13 @@ use rustc_hash::FxHashMap;
 use slab::Slab;
 
 use super::NodeId;
+use crate::setup::Emission;
 use crate::{CpuSet, Device, Event, Filter, Kind, Nanos, PerThread, Pid, ThreadId, sched};
 
 pub(super) struct Node {
     pub(super) name: String,
     pub(super) sources: Vec<NodeId>,
-    pub(super) emits: Vec<Kind>,
+    pub(super) emits: Vec<Emission>,
     pub(super) filter: Filter,
     pub(super) instances: Slab<Instance>,
     /// The instances whose inbox is not empty.
@@ -102,6 +103,12 @@ impl Node {
     pub(super) fn adopt(&mut self, thread: ThreadId, pid: Pid) {
         self.matched = true;
         *self.owners.slot(thread) = self.instance_for(pid).map(|instance| instance as u32);
+    }
+
+    /// Takes the events that belong to no thread of the table, without a word to the device.
+    pub(super) fn adopt_stand_in(&mut self, thread: ThreadId) {
+        *self.owners.slot(thread) =
+            self.root.filter(|_| self.filter.names.is_none()).map(|root| root as u32);
     }
 
     pub(super) fn disown(&mut self, thread: ThreadId) {

@@ -16,6 +16,8 @@ pub(crate) struct Threads {
     /// Threads that are gone, but that undelivered events still name.
     retired: Vec<ThreadId>,
     members: usize,
+    /// Earlier answers of `find_visible`, which may be stale.
+    by_tid: FxHashMap<Tid, ThreadId>,
 }
 
 #[derive(Debug)]
@@ -30,6 +32,19 @@ pub(super) struct Entry {
     pub(super) former_key: Option<TaskKey>,
 }
 
+impl Entry {
+    fn new(key: TaskKey, thread: Thread, sighted: Nanos) -> Self {
+        Self {
+            thread,
+            key,
+            membership: Membership::Outside,
+            sighted,
+            switches: None,
+            former_key: None,
+        }
+    }
+}
+
 #[derive(Debug, Default)]
 pub(super) struct Process {
     pub(super) name: Comm,
@@ -42,6 +57,23 @@ impl Threads {
     #[inline]
     pub(super) fn find(&self, key: TaskKey) -> Option<ThreadId> {
         self.by_key.get(&key).copied()
+    }
+
+    /// By the id that the user sees, which few records go by.
+    pub(super) fn find_visible(&mut self, tid: Tid) -> Option<ThreadId> {
+        let has_it = |id: &ThreadId| {
+            self.entries
+                .get(id.index())
+                .is_some_and(|entry| entry.thread.tid == tid && self.find(entry.key) == Some(*id))
+        };
+        let found = self
+            .by_tid
+            .get(&tid)
+            .copied()
+            .filter(has_it)
+            .or_else(|| self.by_key.values().copied().find(has_it))?;
+        self.by_tid.insert(tid, found);
+        Some(found)
     }
 
     pub(super) fn get(&self, id: ThreadId) -> &Entry {
@@ -86,18 +118,16 @@ impl Threads {
         ids
     }
 
+    /// A handle for events that happen in no thread of the table. No key leads to it.
+    pub(super) fn add_stand_in(&mut self, name: &[u8]) -> ThreadId {
+        let thread = Thread { comm: Comm::new(name), ..Thread::default() };
+        ThreadId(self.entries.insert(Entry::new(TaskKey::IDLE, thread, Nanos(0))) as u32)
+    }
+
     /// Adds a thread outside the scope. Its key must be free.
     pub(super) fn add(&mut self, sighting: &Sighting, now: Nanos) -> ThreadId {
         let Sighting { key, thread, .. } = *sighting;
-        let entry = Entry {
-            thread,
-            key,
-            membership: Membership::Outside,
-            sighted: now,
-            switches: None,
-            former_key: None,
-        };
-        let id = ThreadId(self.entries.insert(entry) as u32);
+        let id = ThreadId(self.entries.insert(Entry::new(key, thread, now)) as u32);
         self.by_key.insert(key, id);
         let process = self.processes.entry(thread.pid).or_default();
         if thread.is_leader() || process.threads == 0 {
@@ -165,6 +195,7 @@ impl Threads {
         self.members -= usize::from(self.is_member(id));
         let Entry { key, thread, .. } = *self.get(id);
         self.by_key.remove(&key);
+        self.by_tid.remove(&thread.tid);
         self.retired.push(id);
         let Some(process) = self.processes.get_mut(&thread.pid) else { return false };
         process.threads -= 1;

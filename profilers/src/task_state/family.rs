@@ -5,7 +5,8 @@ use std::cell::{Cell, RefCell};
 
 use prof_core::report::{Measure, Report};
 use prof_core::{
-    Context, Cpu, CpuSet, Error, Kind, Nanos, Outcome, Setup, State, StateSet, ThreadId, sched,
+    Batch, Context, Cpu, CpuSet, Error, FieldType, Kind, Nanos, Outcome, Schema, Setup, State,
+    StateSet, ThreadId, sched,
 };
 
 use super::options::Options;
@@ -14,6 +15,7 @@ use super::wait_rows::{Named, TopStacks};
 use super::waits::Joined;
 use super::{Stay, UnknownTime, Wait};
 use crate::stacks::{Flame, frames_or_placeholder};
+use crate::threshold;
 
 #[derive(Default)]
 pub(super) struct Family {
@@ -28,6 +30,8 @@ pub(super) struct Family {
     pub(super) had_stays: Cell<bool>,
     cpus: Option<CpuSet>,
     kinds: Option<Kinds>,
+    /// Each of the scheduler's kinds, and ours for it.
+    raw: Vec<(Kind, Kind)>,
     /// Stays left out because the event that ended them never came.
     unfinished: Cell<u64>,
     flame: RefCell<Option<Flame>>,
@@ -37,7 +41,23 @@ pub(super) struct Family {
 struct Kinds {
     stay: Kind,
     wait: Kind,
-    unknown: Kind,
+    /// Only if no stay is left out, so that the two together cover all of a thread's time.
+    unknown: Option<Kind>,
+}
+
+/// The scheduler's events that `--raw` passes on.
+pub(super) fn raw_events() -> [(Kind, Schema); 3] {
+    [
+        (
+            sched::SWITCH_OUT,
+            Schema::new(
+                "task-state:switch_out",
+                &[("state", 0, FieldType::Symbol(State::LETTERS))],
+            ),
+        ),
+        (sched::SWITCH_IN, Schema::new("task-state:switch_in", &[])),
+        (sched::WAKEUP, Schema::new("task-state:wakeup", &[])),
+    ]
 }
 
 impl Family {
@@ -60,12 +80,25 @@ impl Family {
             .filter(|group| group.0)
             .flat_map(|group| group.1)
             .for_each(|kind| setup.want(*kind));
-        if let Some(than) = options.than.filter(|than| than.bare && than.span > Nanos(0)) {
-            let count = than.span.0;
-            setup.report(Report::Note(format!(
-                "--than {count} means {count} nanoseconds; add a unit, as in {count}ms"
-            )));
+        threshold::note_if_bare(options.than, setup);
+        if options.raw && !setup.is_source() {
+            return Err(Error::new(
+                "--raw is for a source, as in: prof trace -e task-state/--raw/",
+            ));
         }
+        let is_complete = states == StateSet::ALL && options.than.is_none();
+        let kinds = Kinds {
+            stay: setup
+                .emits_if(!options.raw && !takes_stacks, Stay::schema(options.shows_wakers()))?,
+            wait: setup
+                .emits_if(!options.raw && takes_stacks, Wait::schema(options.shows_wakers()))?,
+            unknown: is_complete
+                .then(|| setup.emits_if(false, UnknownTime::schema()))
+                .transpose()?,
+        };
+        let raw =
+            raw_events().map(|(from, schema)| Ok((from, setup.emits_if(options.raw, schema)?)));
+        let raw = raw.into_iter().collect::<Result<_, Error>>()?;
         Ok(Self {
             states,
             threshold: options.threshold(),
@@ -73,11 +106,8 @@ impl Family {
             whole_system: setup.whole_system(),
             is_source: setup.is_source(),
             cpus: setup.cpus().cloned(),
-            kinds: Some(Kinds {
-                stay: setup.emits(Stay::schema())?,
-                wait: setup.emits(Wait::schema())?,
-                unknown: setup.emits(UnknownTime::schema())?,
-            }),
+            kinds: Some(kinds),
+            raw,
             flame: Flame::plan(&options.stacks, Measure::Waiting, setup).into(),
             ..Self::before_init(options)
         })
@@ -94,6 +124,16 @@ impl Family {
         self.kinds.map(|kinds| kinds.stay).filter(|kind| context.is_wanted(*kind))
     }
 
+    pub(super) fn forward_raw(&self, batch: Batch, context: &mut Context) {
+        if self.raw.iter().any(|(_, own)| context.is_wanted(*own)) {
+            for event in batch.events() {
+                if let Some((_, own)) = self.raw.iter().find(|(from, _)| *from == event.kind) {
+                    context.emit_like(event, *own, batch.bytes(event));
+                }
+            }
+        }
+    }
+
     /// Takes time that is no whole stay.
     pub(super) fn unknown(
         &self,
@@ -104,9 +144,10 @@ impl Family {
     ) {
         let is_missed = ended.unfinished.is_some_and(|state| self.shows(state, ended.cpu));
         self.unfinished.set(self.unfinished.get() + u64::from(is_missed));
-        if let Some(kinds) = self.kinds.filter(|_| now > ended.start) {
+        if let Some(kind) = self.kinds.and_then(|kinds| kinds.unknown).filter(|_| now > ended.start)
+        {
             let unknown = UnknownTime { start: ended.start, duration: now - ended.start };
-            context.emit(kinds.unknown, now, thread, ended.cpu, &unknown);
+            context.emit(kind, now, thread, ended.cpu, &unknown);
         }
     }
 
@@ -155,9 +196,7 @@ impl Family {
                  or were in the same one throughout"
             )));
         }
-        if let Some(flame) = self.flame.take() {
-            flame.report(context);
-        }
+        Flame::finish(self.flame.take(), context);
     }
 
     /// What is being counted, as in "S or D stay on CPU 0".

@@ -17,8 +17,8 @@ use std::rc::Rc;
 use prof_core::report::Report;
 use prof_core::sched::{self, Waker};
 use prof_core::{
-    Batch, Context, Device, Event, Filter, Gap, NameFilter, Nanos, Outcome, PerThread, Pid, Setup,
-    State, Thread, ThreadId, Tid, Window,
+    Batch, Context, Device, Event, Filter, Gap, NameFilter, Nanos, Outcome, PerThread, Pid, Schema,
+    Setup, State, Thread, ThreadId, Tid, Window,
 };
 
 use crate::stacks::StackOptions;
@@ -30,7 +30,11 @@ use track::{Blindness, Ended, Track};
 use wait_rows::TopStacks;
 use waits::Waits;
 
-prof_core::register_profiler!("task-state", Options => TaskState);
+prof_core::register_profiler!("task-state", Options => TaskState, Stay::schema(true), Wait::schema(true), UnknownTime::schema(), raw(0), raw(1), raw(2));
+
+fn raw(index: usize) -> Schema {
+    family::raw_events()[index].1.clone()
+}
 
 /// A device for another profiler to chain from.
 pub(crate) fn source(
@@ -85,6 +89,7 @@ impl Device for TaskState {
     }
 
     fn sample(&mut self, batch: Batch, context: &mut Context) -> Outcome {
+        self.family.forward_raw(batch, context);
         let follows_waits = self.family.threshold != Nanos::NEVER;
         for event in batch.events() {
             let Event { time, cpu, thread, .. } = *event;
@@ -253,7 +258,9 @@ impl TaskState {
         }
 
         let is_long_wait = duration > family.threshold && state != State::Running;
-        let consumed = family.consumed_stays(context);
+        let consumed = family
+            .consumed_stays(context)
+            .filter(|_| is_long_wait || family.options.than.is_none());
         if !is_long_wait && consumed.is_none() {
             return;
         }

@@ -1,9 +1,10 @@
 //! The command line of `task-state`.
 
 use prof_core::stack::StackNeeds;
-use prof_core::{Error, NameFilter, Nanos, State, StateSet, TypedTime};
+use prof_core::{NameFilter, Nanos, State, StateSet, TypedTime};
 
 use crate::stacks::StackOptions;
+use crate::threshold;
 
 /// Show how long threads spend running, waiting for a CPU and blocked
 ///
@@ -42,12 +43,16 @@ pub(super) struct Options {
     pub(super) perins: bool,
 
     /// Print each wait longer than this, with its waker (a bare number is nanoseconds)
-    #[arg(long, value_name = "TIME", value_parser = parse_threshold)]
+    #[arg(long, value_name = "TIME", value_parser = threshold::parse)]
     pub(super) than: Option<TypedTime>,
 
     /// Give each process that starts during the run its own report, when it exits
     #[arg(long)]
     pub(super) per_process: bool,
+
+    /// As a source, emit the scheduler's events instead of stays
+    #[arg(long)]
+    pub(super) raw: bool,
 
     #[command(flatten)]
     pub(super) stacks: StackOptions,
@@ -55,10 +60,6 @@ pub(super) struct Options {
     /// In the flame graph, stack each waker on top of the thread that it woke
     #[arg(long, requires = "flame_graph", help_heading = "Stacks")]
     pub(super) flame_wakers: bool,
-}
-
-fn parse_threshold(text: &str) -> Result<TypedTime, Error> {
-    TypedTime::parse(text, Nanos(1))
 }
 
 impl Options {

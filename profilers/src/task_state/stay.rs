@@ -28,7 +28,8 @@ impl Stay {
     /// The event's name.
     pub const NAME: &str = "task-state:stay";
 
-    pub(super) fn schema() -> Schema {
+    /// Without `with_waker`, the fields that would never hold one are left out.
+    pub(super) fn schema(with_waker: bool) -> Schema {
         let state = FieldType::Symbol(State::LETTERS);
         let own = [
             ("state", offset_of!(Self, state), state),
@@ -36,7 +37,8 @@ impl Stay {
             ("duration", offset_of!(Self, duration), FieldType::U64),
             ("next_state", offset_of!(Self, next_state), state),
         ];
-        Schema::new(Self::NAME, &[own, Waker::fields(offset_of!(Self, waker))].concat())
+        let fields = [own, Waker::fields(offset_of!(Self, waker))];
+        Schema::new(Self::NAME, &fields[..1 + usize::from(with_waker)].concat())
     }
 }
 
@@ -57,13 +59,13 @@ impl Wait {
     /// The event's name.
     pub const NAME: &str = "task-state:wait";
 
-    pub(super) fn schema() -> Schema {
+    pub(super) fn schema(with_waker: bool) -> Schema {
         let stacks = [
             ("stack", offset_of!(Self, stack), FieldType::Stack),
             ("waker_stack", offset_of!(Self, waker_stack), FieldType::Stack),
         ];
         let mut schema = Schema::new(Self::NAME, &stacks);
-        schema.fields.splice(..0, Stay::schema().fields);
+        schema.fields.splice(..0, Stay::schema(with_waker).fields);
         schema
     }
 }

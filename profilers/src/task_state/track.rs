@@ -21,7 +21,7 @@ pub(super) struct Blindness {
 
 impl Blindness {
     pub(super) fn add(&mut self, gap: &Gap) {
-        if gap.cause == GapCause::Stacks {
+        if matches!(gap.cause, GapCause::Stacks | GapCause::Traced) {
             return;
         }
         let until = gap.end + Nanos(1);

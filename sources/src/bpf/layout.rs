@@ -148,6 +148,7 @@ struct StackHead {
     ip: u64,
     sp: u64,
     bp: u64,
+    di: u64,
     subject: u32,
     tid: Tid,
     pid: Pid,
@@ -160,7 +161,7 @@ struct StackHead {
 pub(super) fn decode_stack(bytes: &[u8]) -> Option<Capture> {
     let (head, memory) = bytes.split_at_checked(size_of::<StackHead>())?;
     let head: StackHead = bytemuck::pod_read_unaligned(head);
-    let StackHead { time, ip, sp, bp, tid, pid, .. } = head;
+    let StackHead { time, ip, sp, bp, di, tid, pid, .. } = head;
     Some(Capture {
         time,
         cpu: Cpu(head.cpu),
@@ -171,7 +172,7 @@ pub(super) fn decode_stack(bytes: &[u8]) -> Option<Capture> {
         user: (ip != 0).then(|| UserStack {
             pid,
             tid,
-            registers: Registers { ip, sp, bp },
+            registers: Registers { ip, sp, bp, di, cx: 0 },
             memory: memory.into(),
         }),
     })

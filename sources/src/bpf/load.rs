@@ -60,7 +60,9 @@ pub(super) fn load(
         }
     }
     drop(raw_types);
-    let with_stacks = |count: u32| if stacks.any() { count } else { 1 };
+    let with_stacks = |count: u32| {
+        if stacks.waits_over.is_some() || stacks.sampling.is_some() { count } else { 1 }
+    };
     let scope_bits = match (settings.by_process, settings.by_thread) {
         (0, 0) => 64,
         (_, 0) => 1 << TID_BITS,

@@ -6,7 +6,7 @@
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 
-use perf_event_open_sys::bindings::PERF_RECORD_LOST;
+use perf_event_open_sys::bindings::{PERF_RECORD_LOST, PERF_RECORD_SAMPLE};
 use prof_core::source::Record;
 use prof_core::{Cpu, Gap, GapCause, Nanos};
 
@@ -19,11 +19,14 @@ pub(super) struct Contents {
     pub(super) longest_record: usize,
     /// What a gap in it is called.
     pub(super) loss: GapCause,
+    /// The length of the identity that ends records other than samples.
+    pub(super) trailer: usize,
 }
 
 impl Contents {
     /// The longest hold a path.
-    pub(super) const EVENTS: Self = Self { longest_record: 4352, loss: GapCause::Overflow };
+    pub(super) const EVENTS: Self =
+        Self { longest_record: 4352, loss: GapCause::Overflow, trailer: 16 };
 }
 
 pub(super) struct CpuBuffer {
@@ -31,7 +34,7 @@ pub(super) struct CpuBuffer {
     /// The first owns the ring.
     events: Vec<PerfEvent>,
     ring: Ring,
-    longest_record: usize,
+    contents: Contents,
     losses: Losses,
     /// A record that wraps round the ring's end is put together here.
     joined: Vec<u8>,
@@ -59,7 +62,7 @@ impl RawRecord<'_> {
     /// Where the pid, tid and time are: first in a sample, last in any other record.
     #[inline]
     pub(super) fn identity_offset(&self) -> usize {
-        let is_sample = self.kind == perf_event_open_sys::bindings::PERF_RECORD_SAMPLE;
+        let is_sample = self.kind == PERF_RECORD_SAMPLE;
         if is_sample { 0 } else { self.body.len().saturating_sub(16) }
     }
 
@@ -89,19 +92,16 @@ impl CpuBuffer {
     pub(super) fn new(cpu: Cpu, events: Vec<PerfEvent>, ring: Ring, contents: Contents) -> Self {
         let losses =
             Losses { cause: contents.loss, announced: 0, reported: 0, latest_record: host::now() };
-        Self {
-            cpu,
-            events,
-            ring,
-            longest_record: contents.longest_record,
-            losses,
-            joined: Vec::new(),
-        }
+        Self { cpu, events, ring, contents, losses, joined: Vec::new() }
     }
 
     /// Turns readable when the ring is filling.
     pub(super) fn alarm(&self) -> BorrowedFd<'_> {
         self.events[0].as_fd()
+    }
+
+    pub(super) fn event_ids(&self) -> io::Result<Vec<u64>> {
+        self.events.iter().map(PerfEvent::id).collect()
     }
 
     /// Has `decode` turn each record into `records`, and adds the gaps. Returns whether there
@@ -112,11 +112,17 @@ impl CpuBuffer {
         mut decode: impl FnMut(RawRecord, &mut Vec<Record>) -> Option<()>,
     ) -> io::Result<bool> {
         let Self { cpu, losses, joined, .. } = self;
-        let safe_fill = self.ring.size() - self.longest_record.min(self.ring.size() / 4);
+        let safe_fill = self.ring.size() - self.contents.longest_record.min(self.ring.size() / 4);
         let (mut fill, mut last_safe, mut gaps) = (0, losses.latest_record, Vec::new());
         let fullest = self.ring.consume(|first, second| {
             split_records(first, second, joined, |raw| {
-                let time = raw.time().unwrap_or(losses.latest_record);
+                // Without what follows the time, every record's identity has the same layout.
+                let extra =
+                    if raw.kind == PERF_RECORD_SAMPLE { 0 } else { self.contents.trailer - 16 };
+                let time =
+                    RawRecord { body: &raw.body[..raw.body.len().saturating_sub(extra)], ..raw }
+                        .time();
+                let time = time.unwrap_or(losses.latest_record);
                 if raw.kind == PERF_RECORD_LOST {
                     losses.announced += raw.u64_at(8).unwrap_or(0);
                     let gap = losses.up_to(losses.announced, *cpu, losses.latest_record, time);

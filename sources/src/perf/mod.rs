@@ -9,9 +9,11 @@ mod filters;
 mod keys;
 mod mappings;
 mod open;
+mod sample;
 mod sampler;
 mod stacks;
 mod sys;
+mod traced;
 
 use std::os::fd::BorrowedFd;
 
@@ -33,9 +35,13 @@ use open::{EventPlan, Sizes};
 pub(crate) use sampler::sample_with;
 use stacks::StackBuffers;
 pub(crate) use sys::PerfEvent;
+pub(crate) use traced::TracedTap;
 
 /// Its records are five times the size of the `bpf` backend's.
 const USUAL_RING_BYTES: usize = 4 << 20;
+
+/// Nothing tells us of a writer that a hypervisor has paused half way.
+pub(crate) const SLACK: Nanos = Nanos::millis(20);
 
 struct PerfTap {
     buffers: Vec<(CpuBuffer, Timers)>,
@@ -56,7 +62,7 @@ pub(crate) fn open(
     let formats = formats.collect::<Result<Vec<_>>>()?;
     let states = StateBits::parse(&formats[0].print_format)?;
     let keys = Keys::new(host::pid_namespace().is_some());
-    let filters = Filters::new(needs, fixed_tids(scope, &keys).as_deref(), &states);
+    let filters = Filters::new(needs, fixed_tids(scope, keys.in_namespace()).as_deref(), &states);
     let decoder = Decoder::new(&formats, states, scope, keys)?;
 
     let cpus = host::online_cpus()?.iter().count();
@@ -70,7 +76,8 @@ pub(crate) fn open(
     let buffers = buffers.into_iter().map(|buffer| (buffer, Timers::default())).collect();
     let open_stacks =
         || StackBuffers::open(scope, needs.stacks, settings, &formats, &filters, notes);
-    let stacks = needs.stacks.any().then(open_stacks).transpose()?;
+    let has_stacks = needs.stacks.waits_over.is_some() || needs.stacks.sampling.is_some();
+    let stacks = has_stacks.then(open_stacks).transpose()?;
     Ok(Box::new(PerfTap {
         buffers,
         stacks,
@@ -116,13 +123,13 @@ fn tracepoints(scope: &Scope, needs: &Needs) -> Vec<&'static str> {
 }
 
 /// Every id that a thread in scope can have, if that is known now. `exec` gives it its leader's.
-fn fixed_tids(scope: &Scope, keys: &Keys) -> Option<Vec<Tid>> {
+fn fixed_tids(scope: &Scope, in_namespace: bool) -> Option<Vec<Tid>> {
     let Scope::Attached { pids, tids, .. } = scope else { return None };
     let leaders = scope.first_processes()?.into_iter().map(|pid| Tid(pid.0));
     let mut all: Vec<Tid> = tids.iter().copied().chain(leaders).collect();
     all.sort();
     all.dedup();
-    (pids.is_empty() && !keys.in_namespace()).then_some(all)
+    (pids.is_empty() && !in_namespace).then_some(all)
 }
 
 impl Tap for PerfTap {
@@ -131,8 +138,7 @@ impl Tap for PerfTap {
     }
 
     fn slack(&self) -> Nanos {
-        // Nothing tells us of a writer that a hypervisor has paused half way.
-        Nanos::millis(20)
+        SLACK
     }
 
     fn alarms(&self) -> Vec<BorrowedFd<'_>> {

@@ -19,6 +19,10 @@ pub(super) struct EventPlan {
     pub(super) name: String,
     pub(super) attributes: abi::perf_event_attr,
     pub(super) filter: Option<String>,
+    /// A filter that only saves work, so that the kernel may refuse it.
+    pub(super) optional_filter: Option<String>,
+    /// A probe's function or file.
+    pub(super) target: Option<CString>,
 }
 
 impl EventPlan {
@@ -35,7 +39,7 @@ impl EventPlan {
         attributes.set_use_clockid(1);
         attributes.set_sample_id_all(1);
         attributes.set_disabled(1);
-        Self { name: name.into(), attributes, filter: None }
+        Self { name: name.into(), attributes, filter: None, optional_filter: None, target: None }
     }
 
     pub(super) fn tracepoint(format: &Format) -> Self {
@@ -47,6 +51,7 @@ impl EventPlan {
     /// The event starts out disabled.
     pub(super) fn open(&self, cpu: Cpu) -> Result<PerfEvent> {
         let mut attributes = self.attributes;
+        attributes.config1 = self.target.as_ref().map_or(0, |target| target.as_ptr() as u64);
         let mut opened = PerfEvent::open(&mut attributes, cpu);
         if opened.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::InvalidInput) {
             // Kernels before 6.0 keep no count of lost records.
@@ -66,6 +71,11 @@ impl EventPlan {
             event
                 .set_filter(&CString::new(&**filter)?)
                 .with_context(|| format!("the kernel refused the filter {filter}"))?;
+        }
+        if let Some(filter) =
+            self.optional_filter.as_deref().and_then(|filter| CString::new(filter).ok())
+        {
+            let _ = event.set_filter(&filter);
         }
         Ok(event)
     }

@@ -18,9 +18,10 @@ pub(super) fn plan(sampling: Sampling, notes: &mut Vec<String>) -> Result<EventP
     let highest =
         std::fs::read_to_string(HIGHEST_RATE).ok().and_then(|text| text.trim().parse().ok());
     let highest = highest.unwrap_or(u32::MAX);
+    // Near its limit the kernel skips samples.
     ensure!(
-        hertz <= highest,
-        "cannot sample at {hertz} Hz: kernel.perf_event_max_sample_rate is {highest}"
+        hertz <= highest / 2,
+        "cannot sample at {hertz} Hz: it must be at most half of kernel.perf_event_max_sample_rate, which is {highest}"
     );
 
     let plan = |name, kind, config: u32| {

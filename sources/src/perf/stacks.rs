@@ -13,14 +13,13 @@ use super::decode::{IN_HARDIRQ_OR_NMI, IN_SOFTIRQ};
 use super::filters::Filters;
 use super::keys::Keys;
 use super::open::{self, EventPlan, Sizes};
+use super::sample::{LONGEST_WITH_STACK, Sample};
 use super::sampler;
 use crate::backend::SMALLEST_STACK_BUFFER;
-use crate::stacks::{Capture, Registers, UserStack};
+use crate::stacks::Capture;
 use crate::tracefs::{Format, Place};
 use crate::{Scope, Settings, host};
 
-/// Each sample takes this much of the ring, however little of the stack is in use.
-const USER_BYTES: u32 = 32 << 10;
 const IN_INTERRUPT: u64 = IN_HARDIRQ_OR_NMI | IN_SOFTIRQ;
 
 pub(super) struct StackBuffers {
@@ -29,6 +28,7 @@ pub(super) struct StackBuffers {
 }
 
 struct Layout {
+    sample_type: u64,
     event_id: Place,
     current: Place,
     flags: Place,
@@ -71,21 +71,30 @@ impl StackBuffers {
             plans.push(with_stack(filtered(waking, others + &woken), needs, false, false));
         }
         if let Some(sampling) = needs.sampling {
+            // Inheriting has a price here, paid only to keep from copying other processes' stacks.
+            let inherited = launched && sampling.callers && needs.user;
+            if inherited {
+                notes.push(format!("with stacks on the perf backend, a thread that runs for less than 1/{} s is never sampled", sampling.hertz));
+            }
             plans.push(with_stack(
                 sampler::plan(sampling, notes)?,
                 needs,
                 sampling.callers,
-                launched,
+                inherited,
             ));
         }
 
         let wanted = settings.stack_bytes(host::online_cpus()?.iter().count());
         let sizes = Sizes { wanted, least: SMALLEST_STACK_BUFFER };
-        let contents =
-            Contents { longest_record: USER_BYTES as usize + 2048, loss: GapCause::Stacks };
+        let contents = Contents {
+            longest_record: LONGEST_WITH_STACK,
+            loss: GapCause::Stacks,
+            ..Contents::EVENTS
+        };
         let buffers =
             open::buffers(&plans, sizes, |size| settings.wake_level(size), contents, notes);
         let layout = Layout {
+            sample_type: plans[0].attributes.sample_type,
             event_id: switch.field("common_type")?,
             current: switch.field("common_pid")?,
             flags: switch.field("common_flags")?,
@@ -131,38 +140,18 @@ fn add(captures: &mut Vec<Capture>, new: Capture) {
 
 /// Gives every event the same layout of sample, since they share a ring.
 fn with_stack(mut plan: EventPlan, needs: StackNeeds, copies: bool, inherited: bool) -> EventPlan {
-    let attributes = &mut plan.attributes;
-    let parts = abi::PERF_SAMPLE_CALLCHAIN
-        | abi::PERF_SAMPLE_RAW
-        | abi::PERF_SAMPLE_REGS_USER
-        | abi::PERF_SAMPLE_STACK_USER;
-    attributes.sample_type |= u64::from(parts);
-    attributes.set_exclude_callchain_user(1);
-    attributes.set_exclude_callchain_kernel((!needs.kernel).into());
-    attributes.sample_max_stack = Capture::KERNEL_FRAMES as u16;
-    attributes.sample_regs_user = Registers::PERF_MASK;
-    attributes.sample_stack_user = if needs.user && copies { USER_BYTES } else { 0 };
-    attributes.set_inherit(inherited.into());
-    attributes.set_enable_on_exec(inherited.into());
+    plan.add_stack(needs, copies);
+    if inherited {
+        plan.inherit();
+    }
     plan
 }
 
 impl Layout {
     fn decode(&self, raw: RawRecord, cpu: Cpu, keys: &Keys) -> Option<Capture> {
         let (pid, tid) = (Pid(raw.u32_at(0)?), Tid(raw.u32_at(4)?));
-        let mut rest = Cursor(raw.body.get(16..)?);
-        let frames = rest.word()?;
-        let chain = (0..frames).map(|_| rest.word()).collect::<Option<Vec<u64>>>()?;
-        let length = u32::from_ne_bytes(*rest.take(4)?.first_chunk()?);
-        let fields = rest.take(length.into())?;
-        let registers = match rest.word()? {
-            0 => None,
-            _ => Some(Registers::from_perf([rest.word()?, rest.word()?, rest.word()?])),
-        };
-        let memory = match rest.word()? {
-            0 => &[],
-            size => rest.take(size)?.get(..rest.word()? as usize)?,
-        };
+        let sample = Sample::parse(raw.body.get(16..)?, self.sample_type)?;
+        let fields = sample.fields;
 
         // A sample that is no tracepoint's has only padding for fields.
         let (moment, subject, in_interrupt) = match (self.current.number(fields), self.waking) {
@@ -174,37 +163,17 @@ impl Layout {
             ),
             (Some(current), _) => (Moment::Leaving, TaskKey(current as u32), false),
         };
-        let registers = registers.filter(|registers| {
-            registers.ip != 0
-                && tid.0 as i32 > 0
-                && (moment != Moment::Waking || !memory.is_empty())
-        });
+        let user = sample
+            .user_stack(pid, tid)
+            .filter(|_| moment != Moment::Waking || !sample.memory.is_empty());
         Some(Capture {
             time: raw.time()?,
             cpu,
             subject,
             moment,
             in_interrupt,
-            // The highest numbers mark where the kernel's part starts.
-            kernel: chain.into_iter().filter(|address| *address < abi::PERF_CONTEXT_MAX).collect(),
-            user: registers.map(|registers| UserStack {
-                pid,
-                tid,
-                registers,
-                memory: memory.into(),
-            }),
+            kernel: sample.kernel_stack(),
+            user,
         })
-    }
-}
-
-struct Cursor<'a>(&'a [u8]);
-
-impl<'a> Cursor<'a> {
-    fn take(&mut self, length: u64) -> Option<&'a [u8]> {
-        self.0.split_off(..length as usize)
-    }
-
-    fn word(&mut self) -> Option<u64> {
-        Some(u64::from_ne_bytes(*self.take(8)?.first_chunk()?))
     }
 }

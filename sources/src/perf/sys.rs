@@ -46,6 +46,13 @@ impl PerfEvent {
         check(unsafe { ioctls::SET_BPF(self.0.as_raw_fd(), program.as_raw_fd() as u32) }).map(drop)
     }
 
+    /// The id in its samples, and in those of its heirs.
+    pub(super) fn id(&self) -> io::Result<u64> {
+        let mut id = 0;
+        // SAFETY: the kernel writes one number to `id`.
+        check(unsafe { ioctls::ID(self.0.as_raw_fd(), &raw mut id) }).map(|_| id)
+    }
+
     pub(super) fn enable(&self) -> io::Result<()> {
         // SAFETY: the descriptor is open, and no memory is passed.
         check(unsafe { ioctls::ENABLE(self.0.as_raw_fd(), 0) }).map(drop)

@@ -15,19 +15,48 @@ pub(crate) struct Registers {
     pub(crate) ip: u64,
     pub(crate) sp: u64,
     pub(crate) bp: u64,
+    /// `vfork` keeps its return address here, since its child overwrites the stack.
+    pub(crate) di: u64,
+    pub(crate) cx: u64,
 }
 
 impl Registers {
-    /// The three, by perf's numbers for them.
-    pub(crate) const PERF_MASK: u64 = 0b111 << 6;
+    /// These, by perf's numbers for them.
+    pub(crate) const PERF_MASK: u64 = 1 << 2 | 0b1111 << 5;
 
-    pub(crate) fn from_perf([bp, sp, ip]: [u64; 3]) -> Self {
-        Self { ip, sp, bp }
+    #[inline]
+    pub(crate) fn from_perf(mut next: impl FnMut() -> Option<u64>) -> Option<Self> {
+        Some(Self { cx: next()?, di: next()?, bp: next()?, sp: next()?, ip: next()? })
+    }
+
+    /// Whether a system call came by the `syscall` instruction, which leaves its return address in
+    /// `cx`. Any other way in uses the 32-bit numbers.
+    pub(crate) fn came_by_syscall(self) -> bool {
+        self.cx == self.ip
     }
 
     pub(super) fn innermost_frame(self) -> FrameRegisters {
         FrameRegisters::new(self.ip, self.sp, self.bp)
     }
+}
+
+/// Whether [`Registers::came_by_syscall`] can be trusted. With FRED, `syscall` leaves `cx` alone.
+pub(crate) fn registers_tell_compat() -> bool {
+    std::fs::read_to_string("/proc/cpuinfo")
+        .is_ok_and(|text| !text.split_whitespace().any(|flag| flag == "fred"))
+}
+
+/// The code that a signal handler returns to: `mov $15, %rax; syscall`.
+pub(super) const SIGNAL_RETURN: [u8; 9] = [0x48, 0xc7, 0xc0, 0x0f, 0, 0, 0, 0x0f, 0x05];
+
+/// The registers of the code that a signal interrupted. The handler has returned to `frame`, whose
+/// stack pointer is at the saved `ucontext_t`.
+pub(super) fn interrupted_frame(
+    frame: FrameRegisters,
+    mut read: impl FnMut(u64) -> Result<u64, ()>,
+) -> Option<FrameRegisters> {
+    let mut saved = |register: u64| read(frame.sp().checked_add(40 + 8 * register)?).ok();
+    Some(FrameRegisters::new(saved(16)?, saved(15)?, saved(10)?))
 }
 
 /// Whether this kernel function is where an interrupt or softirq begins. What lies under it is

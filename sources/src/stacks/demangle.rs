@@ -4,7 +4,7 @@ use cpp_demangle::{DemangleOptions, Symbol};
 
 /// Leaves out what does not tell a reader where the code is: parameters, hashes, symbol versions,
 /// and glibc's mark of an internal alias.
-pub(super) fn readable(symbol: &str) -> String {
+pub(crate) fn readable(symbol: &str) -> String {
     let symbol = symbol.split('@').next().unwrap_or(symbol).trim_start_matches("__GI_");
     // A demangler would take a C function called `f` for the type `float`.
     if !symbol.starts_with("_Z") && !symbol.starts_with("_R") {

@@ -6,6 +6,7 @@ use std::ffi::OsStr;
 use std::fs::File;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -15,7 +16,7 @@ use framehop::{ExplicitModuleSectionInfo, Unwinder as _};
 use object::read::elf::ElfFile64;
 use object::{Endianness, Object, ObjectSection, ObjectSegment, ReadCache};
 
-use super::arch::Unwinder;
+use super::arch::{SIGNAL_RETURN, Unwinder};
 use super::demangle::readable;
 use super::files::{MappedFile, Version, as_seen_by, descriptor_path, open_regular};
 
@@ -34,6 +35,7 @@ pub(super) struct Module {
     /// Ranges of the file, and the address of each.
     segments: Vec<(Range<u64>, u64)>,
     entry: u64,
+    file: File,
     symbols: Symbols,
 }
 
@@ -81,7 +83,8 @@ impl Module {
         let own_symbols = elf.section_by_name(".symtab").map(|section| section.size());
         bytes += own_symbols.unwrap_or(0) * 2;
         let debug_file = own_symbols.is_none().then(|| find_debug_file(&elf, mapped)).flatten();
-        let file = debug_file.or_else(|| file.try_clone().ok()).ok_or("cannot be kept open")?;
+        let keep = || file.try_clone().map_err(|_| "cannot be kept open");
+        let (code, file) = (keep()?, debug_file.map_or_else(keep, Ok)?);
         let symbolizer =
             Symbolizer::builder().enable_auto_reload(false).enable_code_info(false).build();
         Ok(Self {
@@ -89,6 +92,7 @@ impl Module {
             bytes,
             segments,
             entry: elf.entry(),
+            file: code,
             symbols: Symbols { version: Version::of(&file), file, symbolizer },
         })
     }
@@ -103,6 +107,11 @@ impl Module {
     pub(super) fn is_entry_code(&self, address: u64) -> bool {
         self.entry != 0
             && address.checked_sub(self.entry).is_some_and(|offset| offset < ENTRY_CODE_BYTES)
+    }
+
+    pub(super) fn is_signal_return(&self, offset: u64) -> bool {
+        let mut code = [0; SIGNAL_RETURN.len()];
+        self.file.read_exact_at(&mut code, offset).is_ok() && code == SIGNAL_RETURN
     }
 
     pub(super) fn function_at(&self, address: u64) -> Option<Arc<str>> {

@@ -11,7 +11,7 @@ use prof_core::report::{Output, Report};
 use prof_core::stack::{Frame, Frames, Resolver, Stack};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::arch::{FrameRegisters, RuleCache, Unwinder};
+use super::arch::{self, FrameRegisters, RuleCache, Unwinder};
 use super::files::{MappedFile, VDSO};
 use super::jit::JitMap;
 use super::kernel::{self, KernelNames};
@@ -25,6 +25,7 @@ const MOST_MODULE_BYTES: u64 = 256 << 20;
 const MOST_JIT_MAPS: NonZero<usize> = NonZero::new(16).unwrap();
 const MOST_NAMES: usize = 200_000;
 const MOST_NOTES: usize = 10;
+const SIGNAL: &str = "[signal]";
 const UNKNOWN: &str = "[unknown]";
 
 /// Names the stacks of a [`Live`](crate::Live) source. All its caches are bounded.
@@ -110,9 +111,10 @@ impl Namer {
                 .ok_or(())
         };
         let (mut address, mut chain_just_ended) = (user.registers.ip, false);
+        let mut was_interrupted = true;
         for level in 0..depth {
             // A return address may be the first byte of the next function.
-            let back = u64::from(level > 0);
+            let back = u64::from(!std::mem::take(&mut was_interrupted));
             let Some(mapping) = code.find(address - back) else {
                 // Further out, it is more likely a wrong turn than code that we missed.
                 frames.extend((level == 0).then(|| Frame::user(UNKNOWN)));
@@ -122,7 +124,21 @@ impl Namer {
                 self.load(file, notes);
             }
             let offset = mapping.offset + (address - back - mapping.addresses.start);
-            frames.push(self.name(mapping, offset, address - back, user));
+            let frame = self.name(mapping, offset, address - back, user);
+            let (is_signal, is_vfork) =
+                (&*frame.name == SIGNAL, level == 0 && frame.name.ends_with("vfork"));
+            frames.push(frame);
+            if is_signal {
+                let Some(interrupted) = arch::interrupted_frame(registers, &mut read) else {
+                    return false;
+                };
+                (registers, address, was_interrupted) = (interrupted, interrupted.ip(), true);
+                continue;
+            }
+            if is_vfork && code.find(user.registers.di).is_some() {
+                address = user.registers.di;
+                continue;
+            }
 
             let module =
                 mapping.file.as_ref().and_then(|file| self.modules.peek(&file.serial)?.as_ref());
@@ -132,7 +148,7 @@ impl Namer {
                 module.zip(linked).is_some_and(|(module, (_, at))| module.is_entry_code(at));
             let (unwinder, at) = linked.unwrap_or((&self.without_tables, address));
             let at = FrameAddress::from_return_address(at)
-                .filter(|_| level > 0)
+                .filter(|_| back > 0)
                 .unwrap_or(FrameAddress::from_instruction_pointer(at));
             let before = registers;
             match unwinder.unwind_frame(at, &mut registers, &mut self.rules, &mut read) {
@@ -191,6 +207,10 @@ impl Namer {
             self.names.clear();
         }
         let look_up = || {
+            // As a return address, it is looked up one byte early.
+            if module.is_some_and(|module| module.is_signal_return(offset + 1)) {
+                return Frame::user(SIGNAL);
+            }
             let named = module.and_then(|module| module.function_at(module.address_of(offset)?));
             frame(named.unwrap_or_else(|| {
                 match file.path().file_name().unwrap_or_default().to_string_lossy() {

@@ -1,22 +1,28 @@
-//! An event's `format` file: where each field is. Kernels move them.
+//! An event's `format` file: where each field is, and of what type. Kernels move them.
+
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use prof_core::{Extent, Field, FieldType, FieldValue, Integer, Schema};
+
+use super::printing::Printing;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Format {
     pub(crate) name: String,
     pub(crate) id: u16,
     pub(crate) print_format: String,
+    /// Where the fields of fixed size end.
+    pub(crate) size: usize,
     fields: Vec<(String, Place)>,
 }
 
-/// Where a field is in a record.
+/// Where a field is in a record, and its type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Place {
     offset: usize,
     size: usize,
-    /// The field only points at its data, which is at the record's end.
-    is_indirect: bool,
+    ty: FieldType,
 }
 
 impl Format {
@@ -25,11 +31,14 @@ impl Format {
         let declarations = text.lines().filter_map(|line| line.trim_start().strip_prefix("field:"));
         let fields = declarations
             .map(|line| parse_field(line).with_context(|| format!("bad field {line:?}")));
+        let fields: Vec<(String, Place)> = fields.collect::<Result<_>>()?;
         Ok(Self {
             name: value("name:").context("no name")?.into(),
             id: value("ID:").and_then(|id| id.parse().ok()).context("no ID")?,
-            print_format: value("print fmt:").unwrap_or_default().into(),
-            fields: fields.collect::<Result<_>>()?,
+            // It can run over several lines.
+            print_format: text.split_once("print fmt:").unwrap_or_default().1.trim().into(),
+            size: fields.iter().map(|(_, place)| place.offset + place.size).max().unwrap_or(0),
+            fields,
         })
     }
 
@@ -37,44 +46,100 @@ impl Format {
         let found = self.fields.iter().find(|(field, _)| field == name);
         found.map(|(_, place)| *place).with_context(|| format!("{} has no field {name}", self.name))
     }
+
+    /// Its own fields, without those that every event has.
+    pub(crate) fn schema(&self, system: &str) -> Schema {
+        let mut printing = Printing::parse(&self.print_format);
+        let own = self.fields.iter().filter(|(name, _)| !name.starts_with("common_"));
+        let fields = own.map(|(name, Place { offset, ty, .. })| {
+            let (mut ty, mut names) = (*ty, printing.names.remove(name));
+            if let FieldType::Integer(integer) | FieldType::Array(integer, _) = &mut ty {
+                integer.hex |= printing.in_hex.contains(name);
+                // A negative constant was worked out in 64 bits.
+                names
+                    .iter_mut()
+                    .flat_map(|names| &mut names.values)
+                    .for_each(|(value, _)| *value = integer.bits((*value).into()));
+            }
+            Field { name: name.clone(), offset: *offset, ty, names: names.map(Arc::new) }
+        });
+        Schema { name: format!("{system}:{}", self.name), fields: fields.collect() }
+    }
 }
 
 /// Reads `char comm[16]; offset:8; size:16; signed:0;`.
 fn parse_field(line: &str) -> Option<(String, Place)> {
     let (declaration, properties) = line.split_once(';')?;
     let number = |key: &str| {
-        properties.split(';').find_map(|part| part.trim().strip_prefix(key))?.parse().ok()
+        properties.split(';').find_map(|part| part.trim().strip_prefix(key))?.parse::<usize>().ok()
     };
-    let without_length =
-        if declaration.ends_with(']') { declaration.rsplit_once('[')?.0 } else { declaration };
-    let name = without_length.rsplit([' ', '*']).next()?;
-    let is_indirect = declaration.starts_with("__data_loc");
-    Some((name.into(), Place { offset: number("offset:")?, size: number("size:")?, is_indirect }))
+    let (declaration, length) = match declaration.strip_suffix(']') {
+        Some(open) => {
+            open.split_once('[').map(|(declaration, length)| (declaration, Some(length)))?
+        }
+        None => (declaration, None),
+    };
+    let (c_type, name) = declaration.split_at(declaration.rfind([' ', '*'])? + 1);
+    let (offset, size) = (number("offset:")?, number("size:")?);
+    let integer = |size: usize| Integer {
+        size: size as u8,
+        signed: number("signed:") == Some(1),
+        hex: c_type.contains('*'),
+    };
+    let is_integer = |size: &usize| [1, 2, 4, 8].contains(size);
+
+    let extent = match (c_type.split(' ').next()?, length, size) {
+        ("__data_loc", ..) => Extent::Located,
+        ("__rel_loc", ..) => Extent::Relative,
+        (_, _, 0) => Extent::Rest,
+        (_, None, _) if is_integer(&size) => {
+            return Some((
+                name.into(),
+                Place { offset, size, ty: FieldType::Integer(integer(size)) },
+            ));
+        }
+        _ => Extent::Fixed(size),
+    };
+    let words: Vec<&str> = c_type
+        .split([' ', '[', ']'])
+        .filter(|word| !["", "const", "__data_loc", "__rel_loc"].contains(word))
+        .collect();
+    let counted =
+        length.and_then(|length| size.checked_div(length.parse().ok()?)).filter(is_integer);
+    let ty = match counted.or_else(|| size_of_type(&words)) {
+        _ if words == ["char"] => FieldType::Text(extent),
+        Some(element) => FieldType::Array(integer(element), extent),
+        None => FieldType::Array(Integer { size: 1, signed: false, hex: true }, extent),
+    };
+    Some((name.into(), Place { offset, size, ty }))
+}
+
+fn size_of_type(words: &[&str]) -> Option<usize> {
+    Some(match words.last()?.trim_start_matches("__") {
+        _ if words.contains(&"long") || words.contains(&"*") => 8,
+        _ if words.contains(&"short") => 2,
+        "u8" | "s8" | "char" => 1,
+        "u16" | "s16" => 2,
+        "u32" | "s32" | "int" | "unsigned" => 4,
+        "u64" | "s64" => 8,
+        _ => return None,
+    })
 }
 
 impl Place {
     /// The field as an unsigned number, or `None` if the record does not hold one there.
     #[inline]
     pub(crate) fn number(self, record: &[u8]) -> Option<u64> {
-        let bytes = record.get(self.offset..)?;
-        Some(match self.size {
-            1 => (*bytes.first()?).into(),
-            2 => u16::from_ne_bytes(*bytes.first_chunk()?).into(),
-            4 => u32::from_ne_bytes(*bytes.first_chunk()?).into(),
-            8 => u64::from_ne_bytes(*bytes.first_chunk()?),
-            _ => return None,
-        })
+        let FieldType::Integer(integer) = self.ty else { return None };
+        Integer { signed: false, ..integer }
+            .read(record.get(self.offset..)?)
+            .map(|number| number as u64)
     }
 
     /// The field as a string, without its NUL.
     pub(crate) fn text(self, record: &[u8]) -> Option<&[u8]> {
-        let (offset, size) = if self.is_indirect {
-            let location = self.number(record)? as usize;
-            (location & 0xffff, location >> 16)
-        } else {
-            (self.offset, self.size)
-        };
-        record.get(offset..)?.get(..size)?.split(|byte| *byte == 0).next()
+        let field = Field { name: String::new(), offset: self.offset, ty: self.ty, names: None };
+        if let FieldValue::Text(text) = field.read(record)? { Some(text) } else { None }
     }
 }
 

@@ -1,11 +1,14 @@
 //! Finds tracefs, and reads the descriptions of its events.
 
+mod constant;
 mod format;
+mod printing;
 mod states;
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow};
 use rustix::fs::{Mode, OFlags};
@@ -49,6 +52,28 @@ impl Tracefs {
         }
     }
 
+    /// Every event that perf can open, as `system:event`, sorted.
+    pub(crate) fn names(&self) -> Result<Vec<String>> {
+        let folders = |path: PathBuf| -> io::Result<Vec<(String, PathBuf)>> {
+            let entries = std::fs::read_dir(path)?
+                .flatten()
+                .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+            Ok(entries
+                .map(|entry| (entry.file_name().to_string_lossy().into(), entry.path()))
+                .collect())
+        };
+        let mut names = Vec::new();
+        let root = format!("/proc/self/fd/{}", self.events.as_raw_fd());
+        // The `ftrace` system holds the tracer's own records.
+        for (system, path) in
+            folders(root.into())?.into_iter().filter(|(system, _)| system != "ftrace")
+        {
+            names.extend(folders(path)?.into_iter().map(|(event, _)| format!("{system}:{event}")));
+        }
+        names.sort();
+        Ok(names)
+    }
+
     /// Describes an event such as `sched/sched_switch`.
     pub(crate) fn format(&self, event: &str) -> Result<Format> {
         let read = || {
@@ -60,7 +85,9 @@ impl Tracefs {
         };
         let name = event.replace('/', ":");
         let text = read().map_err(|error| match error.kind() {
-            io::ErrorKind::NotFound => anyhow!("this kernel has no event {name}"),
+            io::ErrorKind::NotFound => {
+                anyhow!("this kernel has no event {name}; `prof list` shows those that it has")
+            }
             io::ErrorKind::PermissionDenied => {
                 anyhow!(Unprivileged("needs root to read tracefs".into()))
             }

@@ -10,7 +10,7 @@ fn prof(arguments: &[&str]) -> Finished {
 
 #[test]
 fn help_lists_the_registered_profilers_with_their_own_and_the_common_options() {
-    assert!(prof(&["--help"]).stdout.contains("task-state  Show how long"));
+    assert!(prof(&["--help"]).stdout.contains("Show how long threads spend"));
     let help = prof(&["task-state", "--help"]).stdout;
     assert!(
         ["--perins", "--cgroups", "--exit-N", "Examples:"].iter().all(|word| help.contains(word)),

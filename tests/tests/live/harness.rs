@@ -51,7 +51,7 @@ impl Live {
     /// Runs a profiler with JSON output on a command. The rows include what that prints.
     pub(crate) fn run(&self, profiler_and_options: &str, command: &str) -> Finished {
         let mut prof = Command::new(PROF);
-        prof.args(profiler_and_options.split_whitespace());
+        prof.args(shlex::split(profiler_and_options).unwrap());
         finish(prof.args([
             "--backend",
             self.backend,

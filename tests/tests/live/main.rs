@@ -20,8 +20,10 @@ macro_rules! on_both_backends {
     };
 }
 
+mod chaining;
 mod command_line;
 mod counter;
+mod formats;
 mod harness;
 mod limits;
 mod output;

@@ -16,6 +16,7 @@ use crate::programs::Programs;
 on_both_backends!(
     a_stack_is_whole_without_frame_pointers_or_without_unwind_tables,
     a_stack_that_is_cut_short_is_marked,
+    a_stack_goes_on_through_a_signal_handler_and_out_of_vfork,
     either_part_of_a_stack_can_be_left_out,
     a_lock_holder_and_its_victim_are_both_named,
     a_timer_has_no_user_stack_and_nothing_of_the_bystander,
@@ -76,6 +77,17 @@ fn a_stack_that_is_cut_short_is_marked(live: &Live) {
         .rows();
     let (_, user) = parts(&sleep_of(&rows, "neither"));
     assert!(user.ends_with("<f<[truncated]"), "{user}");
+}
+
+fn a_stack_goes_on_through_a_signal_handler_and_out_of_vfork(live: &Live) {
+    let programs = Programs::new();
+    let chain = programs.build("chain", "chain", "");
+    let rows = live.run(OUTLIERS, &format!("{chain} signal")).rows();
+    assert_whole(&rows, "chain", "<g<handler<[signal]<");
+    assert_whole(&rows, "chain", "<through_signal<main<");
+    let rows = live.run(OUTLIERS, &format!("{chain} vfork")).rows();
+    let (_, user) = parts(rows.of("outlier").with("comm", "chain").with("state", "D").only());
+    assert!(user.contains("vfork<through_vfork<main<") && user.ends_with("<_start"), "{user}");
 }
 
 fn either_part_of_a_stack_can_be_left_out(live: &Live) {
@@ -282,6 +294,7 @@ fn a_flame_graphs_ending_chooses_its_format(live: &Live) {
         assert_eq!(run(name, "").status, Some(0));
     }
     assert!(run("empty.svg", "--than 1m").stderr.contains("no stack to draw"));
+    run("same.svg", "-o same.svg").assert_failed(1, &["cannot both go to"]);
     run("no/such.svg", "").assert_failed(1, &["no/such.svg", "No such file"]);
 
     let mut files: Vec<_> = folder

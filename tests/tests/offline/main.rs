@@ -1,5 +1,6 @@
 //! Tests of the engine and the profilers that need no kernel and no privilege.
 
+mod chaining;
 mod cloning;
 mod forwarding;
 mod identity;

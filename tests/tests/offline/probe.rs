@@ -75,7 +75,8 @@ impl Probe {
 
 impl Device for Probe {
     fn init(&mut self, setup: &mut Setup) -> Outcome {
-        let offered: Vec<_> = setup.offered().map(|(kind, _)| kind).collect();
+        let offered: Vec<_> =
+            setup.offered().filter(|offer| offer.is_default).map(|offer| offer.kind).collect();
         self.wants.iter().chain(&offered).for_each(|kind| setup.want(*kind));
         if self.echoes {
             let schema =
@@ -102,11 +103,12 @@ impl Device for Probe {
             line +=
                 &format!(" [{} {} {}", event.time.0, schema.name, context.thread(event.thread).tid);
             for field in schema.fields.iter().filter(|field| !field.name.starts_with("waker")) {
-                line += &match field.read(batch.bytes(event)).unwrap() {
-                    FieldValue::Unsigned(number) => format!(" {}={number}", field.name),
-                    FieldValue::Text(text) => format!(" {}={text}", field.name),
-                    other => panic!("{other:?}"),
-                };
+                let number = field.number(batch.bytes(event)).unwrap();
+                line += &format!(
+                    " {}={}",
+                    field.name,
+                    field.name_of(number).unwrap_or(number.to_string().into())
+                );
             }
             line += "]";
             self.seen += 1;

@@ -6,7 +6,7 @@ use std::ffi::OsString;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use inferno::flamegraph::color::{BackgroundColor, Color, PaletteMap};
 use inferno::flamegraph::{self, Direction, Options, TextTruncateDirection};
 use prof_core::report::{FlameGraph, Measure};
@@ -33,11 +33,11 @@ pub(super) struct FlameFiles {
 }
 
 impl FlameFiles {
-    pub(super) fn open(path: &Path) -> Result<Self> {
+    pub(super) fn open(path: &Path, report: &Destination) -> Result<Self> {
         let endings =
             [(".folded", Format::Folded), (".svg", Format::Svg), (".pb.gz", Format::Pprof)];
         let name = path.to_string_lossy().to_lowercase();
-        let files = match endings.iter().find(|(ending, _)| name.ends_with(ending)) {
+        let files: Vec<_> = match endings.iter().find(|(ending, _)| name.ends_with(ending)) {
             Some((_, format)) => vec![(*format, Destination::open(Some(path))?)],
             None => {
                 let with_ending = |&(ending, format): &(&str, Format)| {
@@ -47,6 +47,10 @@ impl FlameFiles {
                 endings[..2].iter().map(with_ending).collect::<Result<_>>()?
             }
         };
+        ensure!(
+            !files.iter().any(|(_, file)| file.is_same_file(report)),
+            "the report and the flame graph cannot both go to {report}"
+        );
         Ok(Self { path: path.into(), files })
     }
 
@@ -93,6 +97,7 @@ fn svg(graph: &FlameGraph) -> std::io::Result<Vec<u8>> {
     let (title, unit) = match graph.measure {
         Measure::Waiting => ("Time off the CPU", "us"),
         Measure::Wall => ("Time on and off the CPU", "us"),
+        Measure::Events => ("Events", "events"),
         _ => ("Time on the CPU", "samples"),
     };
     let mut colors = PaletteMap::default();

@@ -68,6 +68,7 @@ pub(super) fn encode(graph: &FlameGraph) -> io::Result<Vec<u8>> {
     let (name, unit) = match graph.measure {
         Measure::Waiting => ("waiting", "microseconds"),
         Measure::Wall => ("wall", "microseconds"),
+        Measure::Events => ("events", "count"),
         _ => ("samples", "count"),
     };
     let strings = ["", name, unit].map(String::from).to_vec();

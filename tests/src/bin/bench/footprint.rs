@@ -20,19 +20,23 @@ pub(crate) fn run(rounds: usize) {
         let first = median((0..rounds).map(|_| first_event_millis(backend)).collect());
         let prof =
             Tool::start(&format!("prof task-state --format json --backend {backend}")).unwrap();
-        let mut storms: Vec<_> = allowed_cpus()
-            .iter()
-            .map(|cpu| Gated::start(format!("storm {cpu} 1000 3000").split(' ')))
-            .collect();
-        let start = Instant::now();
-        storms.iter_mut().for_each(Gated::release);
-        storms.iter_mut().for_each(|storm| drop(storm.done()));
-        let (seconds, peak) = (start.elapsed().as_secs_f64(), prof.peak_megabytes());
+        let seconds = storm_on_every_cpu(1_000);
+        let peak = prof.peak_megabytes();
         let rows = Rows::parse(&prof.stop());
         let rate = rows.of("summary").sum("events") as f64 / seconds;
         let overflowed = rows.of("lost").with("cause", "overflow").sum("events");
         println!("| `{backend}` | {first:.0} | {rate:.0} | {overflowed} | {peak:.1} |");
     }
+}
+
+/// Returns how many seconds it took.
+pub(crate) fn storm_on_every_cpu(bursts: u32) -> f64 {
+    let start_on = |cpu| Gated::start(format!("storm {cpu} {bursts} 3000").split(' '));
+    let mut storms: Vec<_> = allowed_cpus().into_iter().map(start_on).collect();
+    let start = Instant::now();
+    storms.iter_mut().for_each(Gated::release);
+    storms.iter_mut().for_each(|storm| drop(storm.done()));
+    start.elapsed().as_secs_f64()
 }
 
 /// From starting prof to reading the first wait that it prints.

@@ -1,5 +1,6 @@
 //! The benchmark. `tests/bench` builds and runs it; docs/performance.md gives the method.
 
+mod chaining;
 mod engine;
 mod footprint;
 mod slowdown;
@@ -26,6 +27,7 @@ enum Part {
     Footprint,
     Slowdown,
     Engine,
+    Chaining,
 }
 
 fn main() {
@@ -37,6 +39,7 @@ fn main() {
             Part::SwitchCost => switch_cost::run(rounds, &only),
             Part::Footprint => footprint::run(rounds),
             Part::Slowdown => slowdown::run(rounds),
+            Part::Chaining => chaining::run(rounds),
             Part::Engine => engine::run(rounds),
         }
         println!();

@@ -1,0 +1,100 @@
+//! Sets the devices up, and answers questions about the graph as a whole.
+
+use super::devices::Devices;
+use super::node::Node;
+use super::{Graph, NodeId, Plan};
+use crate::report::Output;
+use crate::source::Needs;
+use crate::stack::StackNeeds;
+use crate::{Error, Kind, Outcome, Setup, sched};
+
+impl<O: Output> Devices<O> {
+    pub(super) fn init(&mut self, graph: Graph, plan: &Plan) -> Outcome {
+        graph.fault.map_or(Ok(()), Err)?;
+        self.kinds.catalog = graph.catalog;
+        let feeding: Vec<NodeId> =
+            graph.nodes.iter().flat_map(|node| node.sources.clone()).collect();
+        for planned in graph.nodes {
+            let sources = planned.sources.iter().filter_map(|source| self.nodes.get(source.0));
+            let offered: Vec<_> = sources.map(|source| source.emits.clone()).collect();
+            let mut node = Node::new(planned.name, planned.device, planned.sources);
+            let mut setup = Setup {
+                plan,
+                kinds: &mut self.kinds,
+                offered: &offered,
+                is_source: feeding.contains(&NodeId(self.nodes.len())),
+                wants: Vec::new(),
+                emits: Vec::new(),
+                output: &mut self.output,
+            };
+            let device = &mut node.instances[0].device;
+            let outcome = device.init(&mut setup);
+            if outcome.is_ok() {
+                let filter = device.filter();
+                node.subscribe(&setup.wants, filter, plan.cpus.as_ref());
+                node.emits = setup.emits;
+            }
+            let outcome = outcome.map_err(|error| Error::new(format!("{}: {error}", node.name)));
+            self.nodes.push(node);
+            outcome?;
+        }
+        let mut samplings = self.nodes.iter().filter_map(|node| node.filter.stacks.sampling);
+        if samplings.next().is_some_and(|first| samplings.any(|other| other != first)) {
+            return Err(Error::new(
+                "a run samples in one way only: give each profile the same options",
+            ));
+        }
+        let kinds = (0..self.kinds.schemas.len()).map(|kind| Kind(kind as u16));
+        self.emitted.wanted = kinds.map(|kind| self.wanting(kind).next().is_some()).collect();
+        Ok(())
+    }
+
+    fn wanting(&self, kind: Kind) -> impl Iterator<Item = &Node> {
+        self.nodes.iter().filter(move |node| node.wants(kind))
+    }
+
+    pub(super) fn needs(&self) -> Needs {
+        let wanted = |kind| self.wanting(kind).next().is_some();
+        let switch_outs = self.wanting(sched::SWITCH_OUT).map(|node| node.filter.switch_outs);
+        let direct =
+            [sched::SWITCH_IN, sched::SWITCH_OUT, sched::WAKEUP, sched::WAKING, sched::CPU_SAMPLE];
+        let readers = self.nodes.iter().filter(|node| direct.iter().any(|kind| node.wants(*kind)));
+        let names = readers.map(|node| node.filter.names.clone());
+        let mut subscriptions = self.kinds.subscriptions.clone();
+        subscriptions.retain(|subscription| !subscription.filters.is_empty());
+        let stacks = self.nodes.iter().map(|node| node.filter.stacks);
+        let mut stacks = stacks.fold(StackNeeds::default(), StackNeeds::union);
+        stacks.at_events = subscriptions.iter().any(|subscription| subscription.with_stack);
+        Needs {
+            subscriptions,
+            stacks,
+            switch_ins: wanted(sched::SWITCH_IN),
+            switch_outs: switch_outs.reduce(|a, b| a.union(b)).unwrap_or_default(),
+            wakeups: wanted(sched::WAKEUP),
+            wakers: wanted(sched::WAKING),
+            names: names.reduce(|a, b| Some(a?.union(&b?))).flatten(),
+        }
+    }
+
+    pub(super) fn open(&self) -> usize {
+        self.nodes.iter().map(|node| node.instances.len()).sum()
+    }
+
+    /// Whether a device that feeds no other is still open.
+    pub(super) fn any_final_consumer_open(&self) -> bool {
+        let feeds = |index| self.nodes.iter().any(|node| node.sources.contains(&NodeId(index)));
+        self.nodes
+            .iter()
+            .enumerate()
+            .any(|(index, node)| !node.instances.is_empty() && !feeds(index))
+    }
+
+    /// The name filters that no thread has passed.
+    pub(super) fn unmatched_names(&self) -> Vec<String> {
+        let unmatched = self.nodes.iter().filter(|node| !node.matched);
+        let mut names: Vec<_> =
+            unmatched.filter_map(|node| Some(node.filter.names.as_ref()?.to_string())).collect();
+        names.dedup();
+        names
+    }
+}

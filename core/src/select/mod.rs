@@ -1,0 +1,17 @@
+//! Choosing events with `-e`: the syntax, filters, and what a device makes of them.
+
+mod predicate;
+mod selection;
+mod syntax;
+
+pub use predicate::{Operand, Scalar};
+pub use selection::{Selection, Selector};
+pub use syntax::EventList;
+
+use crate::Error;
+
+/// A mistake, with a caret under the byte `at` of `text`.
+fn mistake(text: &str, at: usize, message: impl std::fmt::Display) -> Error {
+    let column = text.get(..at).map_or(0, |before| before.chars().count());
+    Error::new(format!("{message}\n  {text}\n  {}^", " ".repeat(column)))
+}

@@ -1,0 +1,314 @@
+//! The argument of `-e`: `what[/filter or options/attribute/…/]`, apart by commas.
+
+use std::str::FromStr;
+
+use clap::{Arg, ArgAction, ArgMatches, value_parser};
+
+use super::mistake;
+use crate::source::Origin;
+use crate::{Error, Profiler, Sources};
+
+const LONGEST: usize = 4_096;
+const ATTRIBUTES: &str = "stack, max-stack=, alias=, key=, filter=, untraced";
+/// The id of `-N` among a source's options.
+const LIMIT: &str = "source-limit";
+
+/// The events of one `-e`.
+#[derive(Clone, Debug)]
+pub struct EventList {
+    pub(super) text: String,
+    pub(super) items: Vec<Item>,
+}
+
+/// Some of the text, and the byte at which that starts.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(super) struct Part {
+    pub(super) at: usize,
+    pub(super) text: String,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Item {
+    pub(super) at: usize,
+    pub(super) what: Named,
+    pub(super) attributes: Attributes,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Named {
+    Kernel(Origin),
+    /// With `event`, just that one of its events. `with_stack` is the options and `-g`, if it has that.
+    Profiler {
+        profiler: &'static Profiler,
+        options: ArgMatches,
+        with_stack: Option<ArgMatches>,
+        event: Option<String>,
+    },
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Attributes {
+    pub(super) filter: Option<Part>,
+    pub(super) key: Option<Part>,
+    pub(super) alias: Option<String>,
+    pub(super) stack: bool,
+    pub(super) max_stack: Option<usize>,
+    pub(super) untraced: bool,
+    pub(super) limit: Option<u64>,
+}
+
+impl EventList {
+    /// A device for each profiler that the lists name, as [`Device::sources`](crate::Device::sources) returns them.
+    /// With `with_stacks`, those that can take stacks do.
+    pub fn sources(lists: &[Self], with_stacks: bool) -> Result<Sources, Error> {
+        let mut sources = Vec::new();
+        for item in lists.iter().flat_map(|list| &list.items) {
+            if let Named::Profiler { profiler, options, with_stack, .. } = &item.what {
+                let options = with_stack.as_ref().filter(|_| with_stacks).unwrap_or(options);
+                let device =
+                    profiler.create(options).map_err(|error| Error::new(error.to_string()))?;
+                sources.push((profiler.name().into(), device));
+            }
+        }
+        Ok(sources)
+    }
+
+    /// Whether it names this profiler.
+    pub fn names_profiler(&self, name: &str) -> bool {
+        self.items.iter().any(
+            |item| matches!(item.what, Named::Profiler { profiler, .. } if profiler.name() == name),
+        )
+    }
+
+    /// Keeps the items marked `untraced`. Fails if one of the others has a filter, which would be lost.
+    pub fn only_untraced(mut self) -> Result<Self, Error> {
+        let mut dropped = self.items.extract_if(.., |item| !item.attributes.untraced);
+        if let Some(filter) = dropped.find_map(|item| item.attributes.filter) {
+            return Err(mistake(
+                &self.text,
+                filter.at,
+                "this profiler takes no filter here; use -p, -t or --filter",
+            ));
+        }
+        drop(dropped);
+        Ok(self)
+    }
+}
+
+impl FromStr for EventList {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        if text.len() > LONGEST {
+            return Err(Error::new(format!(
+                "a list of events can be at most {LONGEST} bytes long"
+            )));
+        }
+        let parse = |parts: Vec<Part>| Item::parse(&parts);
+        let items = split(text).and_then(|items| items.into_iter().map(parse).collect());
+        Ok(Self { text: text.into(), items: items.map_err(|(at, why)| mistake(text, at, why))? })
+    }
+}
+
+type Parsed<T> = Result<T, (usize, String)>;
+
+/// Cuts the text into items, and each at its slashes. Quotes protect both slashes and commas, and
+/// a comma is also part of a filter or of options that it does not start.
+fn split(text: &str) -> Parsed<Vec<Vec<Part>>> {
+    let (mut items, mut parts, mut start) = (Vec::new(), Vec::new(), 0);
+    let mut quote: Option<(usize, char)> = None;
+    for (at, c) in text.char_indices() {
+        match (quote, c) {
+            (Some((_, open)), _) if c == open => quote = None,
+            (Some(_), _) => {}
+            (None, '"' | '\'') => quote = Some((at, c)),
+            (None, ',') if parts.len() == 1 && at > start => {}
+            (None, '/' | ',') => {
+                parts.push(Part { at: start, text: text[start..at].into() });
+                items.extend((c == ',').then(|| std::mem::take(&mut parts)));
+                start = at + 1;
+            }
+            _ => {}
+        }
+    }
+    if let Some((at, _)) = quote {
+        return Err((at, "this quote is not closed".into()));
+    }
+    parts.push(Part { at: start, text: text[start..].into() });
+    items.push(parts);
+    Ok(items)
+}
+
+impl Item {
+    fn parse(parts: &[Part]) -> Parsed<Self> {
+        let (name, at) = (parts[0].text.trim(), parts[0].at);
+        let first = parts.get(1).filter(|part| !part.text.trim().is_empty());
+        let mut attributes = Attributes::default();
+        parts.iter().skip(2).try_for_each(|part| attributes.add(part))?;
+
+        let (system, event) =
+            name.split_once(':').map_or((name, None), |(system, event)| (system, Some(event)));
+        // `syscalls` is both a profiler and the kernel's events `syscalls:sys_*`.
+        let is_kernels = system == "syscalls"
+            && event
+                .is_some_and(|event| event.starts_with("sys_") || event.contains(['*', '?', '[']));
+        let profiler = crate::profilers()
+            .into_iter()
+            .find(|profiler| profiler.name() == system && !is_kernels);
+        let options =
+            first.filter(|part| profiler.is_some() && part.text.trim_start().starts_with('-'));
+        if let Some(filter) = first.filter(|_| options.is_none()) {
+            attributes.set_filter(filter.clone())?;
+        }
+        let what = match (profiler, event) {
+            (Some(profiler), _) => {
+                let text = options.cloned().unwrap_or(Part { at, ..Part::default() });
+                let options = source_options(profiler, &text, attributes.stack)?;
+                let has_stacks = profiler
+                    .command()
+                    .get_arguments()
+                    .any(|option| option.get_short() == Some('g'));
+                let with_stack =
+                    has_stacks.then(|| source_options(profiler, &text, true)).transpose()?;
+                attributes.limit = options.get_one(LIMIT).copied();
+                Named::Profiler { profiler, options, with_stack, event: event.map(|_| name.into()) }
+            }
+            (None, Some(event)) => {
+                Named::Kernel(origin(system, event).map_err(|why| (at, why.into()))?)
+            }
+            (None, None) => {
+                let names: Vec<_> =
+                    crate::profilers().iter().map(|profiler| profiler.name()).collect();
+                return Err((
+                    at,
+                    format!("expected system:event or a profiler: {}", names.join(", ")),
+                ));
+            }
+        };
+        Ok(Self { at, what, attributes })
+    }
+}
+
+fn origin(system: &str, event: &str) -> Result<Origin, &'static str> {
+    let on_return = system.contains("ret");
+    Ok(match system {
+        _ if system.is_empty() || event.is_empty() => return Err("expected system:event"),
+        "kprobe" | "kretprobe" => Origin::Kprobe { function: event.into(), on_return },
+        "uprobe" | "uretprobe" => {
+            let (function, file) = event
+                .split_once('@')
+                .filter(|(_, file)| !file.is_empty())
+                .ok_or("expected function@\"file\", with the file in quotes")?;
+            Origin::Uprobe {
+                function: function.into(),
+                file: file.trim_matches(['"', '\'']).into(),
+                on_return,
+            }
+        }
+        _ => Origin::Tracepoint { system: system.into(), event: event.into() },
+    })
+}
+
+/// A profiler's own options, and those of the common ones that perf-prof's users give to a source.
+fn source_options(profiler: &Profiler, text: &Part, with_stack: bool) -> Parsed<ArgMatches> {
+    let mut words = shlex::split(&text.text).ok_or((text.at, "the quotes do not match".into()))?;
+    let command = profiler
+        .command()
+        .no_binary_name(true)
+        .disable_help_flag(true)
+        .args_override_self(true)
+        .args([
+            Arg::new(LIMIT).short('N').long("exit-N").value_parser(value_parser!(u64).range(1..)),
+            Arg::new("mmap-pages").short('m').long("mmap-pages").value_parser(value_parser!(u32)),
+            Arg::new("order").long("order").action(ArgAction::SetTrue),
+        ]);
+    words.extend(with_stack.then(|| "-g".into()));
+    command.try_get_matches_from(words).map_err(|error| {
+        let error = error.to_string();
+        let reason = error.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default();
+        (text.at, format!("{} as a source: {reason}", profiler.name()))
+    })
+}
+
+impl Attributes {
+    fn set_filter(&mut self, filter: Part) -> Parsed<()> {
+        let at = filter.at;
+        self.filter
+            .replace(filter)
+            .map_or(Ok(()), |_| Err((at, "an event has one filter; join them with &&".into())))
+    }
+
+    fn add(&mut self, part: &Part) -> Parsed<()> {
+        let (name, value) = part
+            .text
+            .split_once('=')
+            .map_or((&*part.text, None), |(name, value)| (name, Some(value)));
+        let value = value
+            .filter(|value| !value.is_empty())
+            .map(|value| Part { at: part.at + name.len() + 1, text: value.into() });
+        match (name.trim(), value) {
+            ("", None) => {}
+            ("stack", None) => self.stack = true,
+            ("untraced", None) => self.untraced = true,
+            ("alias", Some(value)) => {
+                self.alias = Some(value.text.trim_matches(['"', '\'']).into())
+            }
+            ("key", Some(value)) => self.key = Some(value),
+            ("filter", Some(value)) => self.set_filter(value)?,
+            ("max-stack", Some(value)) => {
+                let depth = value.text.parse().ok().filter(|depth| *depth > 0);
+                (self.stack, self.max_stack) =
+                    (true, Some(depth.ok_or((value.at, "expected a number of frames".into()))?));
+            }
+            _ => {
+                return Err((
+                    part.at,
+                    format!("prof has no attribute {:?}; it has {ATTRIBUTES}", part.text),
+                ));
+            }
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn quotes_protect_slashes_and_commas() {
+        let items =
+            split(r#"a:b,c:d/x=="/,"/stack/,u:f@"/bin/sh",p/--filter a,b/,e:f//key=k,g:h/"#)
+                .unwrap();
+        let items: Vec<_> = items
+            .iter()
+            .map(|parts| parts.iter().map(|part| &*part.text).collect::<Vec<_>>().join("|"))
+            .collect();
+        assert_eq!(
+            items,
+            [
+                "a:b",
+                r#"c:d|x=="/,"|stack|"#,
+                r#"u:f@"/bin/sh""#,
+                "p|--filter a,b|",
+                "e:f||key=k",
+                "g:h|"
+            ]
+        );
+    }
+
+    #[test]
+    fn a_mistake_gets_a_caret() {
+        let error = |text: &str| text.parse::<EventList>().unwrap_err().to_string();
+        assert!(error("a:b//top-by=x/").ends_with("untraced\n  a:b//top-by=x/\n       ^"));
+        assert!(error("a:b//top-by=x/").contains("no attribute \"top-by=x\""));
+        assert!(error("a:b,,c:d").ends_with("\n  a:b,,c:d\n      ^"));
+        assert!(
+            error("a:b/x=='y/").contains("not closed") && error("uprobe:f").contains("function@")
+        );
+        assert!(
+            error("a:b//max-stack=0/").contains("number of frames")
+                && error(&"a:b,".repeat(2_000)).contains("4096")
+        );
+    }
+}

@@ -1,0 +1,217 @@
+//! What the profilers of latency have in common. Each says what starts and ends a span; this
+//! splits spans by state, sums them up, and prints the long ones with what happened within them.
+
+mod history;
+mod rows;
+mod split;
+
+use prof_core::report::Report;
+use prof_core::select::{EventList, Operand, Scalar, Selection};
+use prof_core::{
+    Batch, Context, Cpu, Error, Event, Filter, Gap, GapCause, Nanos, Outcome, Setup, Thread,
+    ThreadId, TypedTime, Window, sched,
+};
+
+use crate::stacks::StackOptions;
+use crate::threshold;
+use history::{Detail, History};
+use rows::Table;
+pub(crate) use rows::{Form, Label};
+use split::{ByState, Split};
+
+// A doc comment here would replace each profiler's own help.
+#[derive(Clone, Debug, Default, clap::Args)]
+pub(crate) struct LatencyOptions {
+    /// Print each one that takes longer than this (a bare number is nanoseconds)
+    #[arg(long, value_name = "TIME", value_parser = threshold::parse)]
+    pub(crate) than: Option<TypedTime>,
+
+    /// With --than, list the events in between: all, or those of the same CPU, process, thread or key
+    #[arg(long, value_enum, value_name = "WHICH", requires = "than", num_args = 0..=1, require_equals = true, default_missing_value = "all")]
+    detail: Option<Detail>,
+
+    /// Give each key, or each thread, its own rows
+    #[arg(long)]
+    pub(crate) perins: bool,
+}
+
+/// Where a span began.
+#[derive(Clone, Debug)]
+pub(crate) struct Start {
+    pub(crate) time: Nanos,
+    pub(crate) id: ThreadId,
+    cpu: Cpu,
+    thread: Thread,
+    so_far: Option<ByState>,
+}
+
+/// A span that has ended.
+pub(crate) struct Span {
+    pub(crate) start: Start,
+    pub(crate) label: Label,
+    /// `None` if spans go by thread.
+    pub(crate) key: Option<Scalar>,
+    pub(crate) failed: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Latency {
+    pub(crate) selection: Selection,
+    options: LatencyOptions,
+    split: Option<Split>,
+    history: Option<History>,
+    table: Table,
+    is_source: bool,
+    /// A span that starts before this touches a gap.
+    blind_until: Nanos,
+    /// In this window, the starts that were given up.
+    unmatched: u64,
+    had_spans: bool,
+}
+
+impl Latency {
+    pub(crate) fn new(
+        form: Form,
+        options: &LatencyOptions,
+        lists: &[EventList],
+        key: Option<&str>,
+        setup: &mut Setup,
+    ) -> Result<Self, Error> {
+        threshold::note_if_bare(options.than, setup);
+        let selection = Selection::new(lists, key, false, setup)?;
+        setup.want(sched::LEAVE);
+        Ok(Self {
+            split: Split::new(&selection, setup).filter(|_| form != Form::RunDelays),
+            history: options.detail.map(History::new),
+            table: Table::new(form),
+            selection,
+            options: options.clone(),
+            is_source: setup.is_source(),
+            ..Self::default()
+        })
+    }
+
+    /// Events with the `stack` attribute get both parts of it.
+    pub(crate) fn filter() -> Filter {
+        StackOptions::default().filter()
+    }
+
+    /// Takes note of any event, and puts the selectors that chose it in `matches`.
+    #[inline]
+    pub(crate) fn see(
+        &mut self,
+        batch: Batch,
+        event: &Event,
+        context: &Context,
+        matches: &mut Vec<usize>,
+    ) {
+        self.selection.choose(batch, event, context, matches);
+        if let Some(split) = &mut self.split {
+            split.see(batch, event);
+        }
+        if let Some((history, &index)) = self.history.as_mut().zip(matches.first()) {
+            history.add(index, &self.selection.selectors()[index], batch, event, context);
+        }
+    }
+
+    /// The value of a selector's key for an event, or else the event's CPU.
+    #[inline]
+    pub(crate) fn key(
+        &self,
+        selector: usize,
+        batch: Batch,
+        event: &Event,
+        context: &Context,
+    ) -> Option<Scalar> {
+        let operand = self.selection.selectors()[selector].key.as_ref().unwrap_or(&Operand::Cpu);
+        operand.value(batch.bytes(event), &context.thread(event.thread), event.cpu)
+    }
+
+    /// Starts a span at an event, or at an earlier `time` if spans are not split by state.
+    #[inline]
+    pub(crate) fn start(&mut self, event: &Event, time: Nanos, context: &Context) -> Start {
+        let so_far = self.split.as_mut().map(|split| split.up_to(event.thread, event));
+        Start {
+            time,
+            id: event.thread,
+            cpu: event.cpu,
+            thread: context.thread(event.thread),
+            so_far,
+        }
+    }
+
+    /// Counts a start that no end will match.
+    pub(crate) fn give_up(&mut self, starts: usize) {
+        self.unmatched += starts as u64;
+    }
+
+    /// Ends a span at an event. Returns whether a source should emit it.
+    #[inline]
+    pub(crate) fn end(
+        &mut self,
+        mut span: Span,
+        event: &Event,
+        context: &mut Context,
+    ) -> Result<bool, Error> {
+        if span.start.time < self.blind_until {
+            self.unmatched += 1;
+            return Ok(false);
+        }
+        self.had_spans = true;
+        let window = Window { start: span.start.time, end: event.time };
+        let is_long = self.options.than.map(|than| window.end - window.start > than.span);
+        if self.is_source {
+            return Ok(is_long.unwrap_or(true));
+        }
+        if span.start.id == event.thread {
+            span.start.thread = context.thread(event.thread);
+        }
+        let states = self.split.as_mut().zip(span.start.so_far).map(|(split, before)| {
+            split.up_to(span.start.id, event).since(&before, window.end - window.start)
+        });
+        if is_long == Some(true) {
+            self.table.report_outlier(&span, window, states, &self.selection, context)?;
+            if let Some(history) = &self.history {
+                history.report(&span, event, &self.selection, context)?;
+            }
+        }
+        self.table.add(span, window.end - window.start, states, self.options.perins);
+        Ok(false)
+    }
+
+    /// Forgets a thread. It comes last, since a span may end as its thread does.
+    pub(crate) fn after(&mut self, event: &Event) {
+        if let Some(split) = self.split.as_mut().filter(|_| event.kind == sched::LEAVE) {
+            split.forget(event.thread);
+        }
+    }
+
+    pub(crate) fn lost(&mut self, gap: &Gap) {
+        // A switch that the kernel did not trace ends no span, and is unknown time in a split.
+        if gap.cause == GapCause::Traced || gap.cause.hides_threads() {
+            self.blind_until = self.blind_until.max(gap.end + Nanos(1));
+        }
+    }
+
+    /// `open` starts are still waiting for their end.
+    pub(crate) fn interval(
+        &mut self,
+        window: Window,
+        open: usize,
+        context: &mut Context,
+    ) -> Outcome {
+        if self.is_source {
+            return Ok(());
+        }
+        context.report(Report::Heading(window, None));
+        self.table.report(window, &self.selection, context)?;
+        rows::report_unmatched(window, std::mem::take(&mut self.unmatched), open, context)
+    }
+
+    /// `reason` is the likely one for an empty result.
+    pub(crate) fn deinit(&self, reason: &str, context: &mut Context) {
+        if context.has_run() && !self.had_spans && !self.is_source {
+            context.report(Report::Note(reason.into()));
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! `rundelay`: how long runnable threads wait for a CPU.
+
+use prof_core::select::EventList;
+use prof_core::{
+    Batch, Context, Device, Error, FieldType, Filter, Kind, NameFilter, Outcome, PerThread, Schema,
+    Setup, Sources, State, Window, sched,
+};
+
+use crate::latency::{Form, Label, Latency, LatencyOptions, Span};
+use crate::task_state::Stay;
+
+prof_core::register_profiler!("rundelay", Options => RunDelay, delay_schema());
+
+/// Show how long threads wait for a CPU, after a wakeup and after a preemption
+#[derive(Clone, Debug, clap::Args)]
+#[command(after_long_help = "\
+Examples:
+  prof rundelay -i 1s -d 10                          the whole system, every second
+  prof rundelay --than 4ms --detail=samecpu -d 10    long delays, and who had the CPU meanwhile")]
+struct Options {
+    /// Not needed. perf-prof's scheduler events are accepted, and untraced ones show in --detail
+    #[arg(short, long = "event", value_name = "EVENTS")]
+    events: Vec<EventList>,
+
+    /// Accepted for perf-prof's sake: delays always go by thread
+    #[arg(short, long, value_name = "FIELD", value_parser = ["pid"])]
+    key: Option<String>,
+
+    /// Watch only threads with these names or globs, as in 'java,python*'
+    #[arg(long, value_name = "NAMES")]
+    filter: Option<NameFilter>,
+
+    #[command(flatten)]
+    latency: LatencyOptions,
+}
+
+fn delay_schema() -> Schema {
+    let fields = [
+        ("start", 0, FieldType::U64),
+        ("duration", 8, FieldType::U64),
+        ("preempted", 16, FieldType::U64),
+    ];
+    Schema::new("rundelay:delay", &fields)
+}
+
+struct RunDelay {
+    options: Options,
+    latency: Latency,
+    /// The threads whose latest stay was on a CPU, and its end.
+    ran_until: PerThread<prof_core::Nanos>,
+    delay: Option<Kind>,
+}
+
+impl From<Options> for RunDelay {
+    fn from(options: Options) -> Self {
+        Self { options, latency: Latency::default(), ran_until: PerThread::default(), delay: None }
+    }
+}
+
+impl Options {
+    /// `task-state` comes first, so its stays are the first selector.
+    fn lists(&self) -> Result<Vec<EventList>, Error> {
+        let given = self.events.iter().cloned().map(EventList::only_untraced);
+        std::iter::once("task-state".parse()).chain(given).collect()
+    }
+}
+
+impl Device for RunDelay {
+    fn sources(&self) -> Result<Sources, Error> {
+        EventList::sources(&self.options.lists()?, false)
+    }
+
+    fn init(&mut self, setup: &mut Setup) -> Outcome {
+        self.latency = Latency::new(
+            Form::RunDelays,
+            &self.options.latency,
+            &self.options.lists()?,
+            None,
+            setup,
+        )?;
+        self.delay = Some(setup.emits(delay_schema())?);
+        Ok(())
+    }
+
+    fn filter(&self) -> Filter {
+        Latency::filter()
+    }
+
+    fn sample(&mut self, batch: Batch, context: &mut Context) -> Outcome {
+        let mut matches = Vec::new();
+        for event in batch.events() {
+            self.latency.see(batch, event, context, &mut matches);
+            if event.kind == sched::LEAVE {
+                self.ran_until.take(event.thread);
+            }
+            let Some(stay) = batch.payload::<Stay>(event).filter(|_| matches.first() == Some(&0))
+            else {
+                continue;
+            };
+            if stay.state == State::Running {
+                *self.ran_until.slot(event.thread) = Some(event.time);
+            }
+            // Here rather than in `filter`, so that --detail can show whoever had the CPU.
+            let is_named = |names: &NameFilter| names.matches(&context.thread(event.thread).comm);
+            if stay.state != State::RunDelay || !self.options.filter.as_ref().is_none_or(is_named) {
+                continue;
+            }
+            let preempted = self.ran_until.get(event.thread) == Some(&stay.start);
+            let label = Label::Words(if preempted { "preemption" } else { "wakeup" }, "switch-in");
+            let span = Span {
+                start: self.latency.start(event, stay.start, context),
+                label,
+                key: None,
+                failed: false,
+            };
+            if let (true, Some(kind)) = (self.latency.end(span, event, context)?, self.delay) {
+                context.emit_like(
+                    event,
+                    kind,
+                    bytemuck::bytes_of(&[stay.start.0, stay.duration.0, preempted.into()]),
+                );
+            }
+        }
+        Ok(())
+    }
+
+    fn interval(&mut self, window: Window, context: &mut Context) -> Outcome {
+        self.latency.interval(window, 0, context)
+    }
+
+    fn deinit(&mut self, context: &mut Context) -> Outcome {
+        self.latency.deinit(
+            "no thread in scope, or none that --filter names, waited for a CPU during the run",
+            context,
+        );
+        Ok(())
+    }
+}

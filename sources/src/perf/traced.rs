@@ -1,0 +1,268 @@
+//! The events that devices subscribed to: tracepoints, probes and page faults. They come through
+//! perf whichever backend has the scheduler's, in rings of their own.
+
+use std::ffi::CString;
+use std::os::fd::BorrowedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::sync::Arc;
+
+use anyhow::Result;
+use perf_event_open_sys::bindings as abi;
+use prof_core::source::{Needs, Origin, Record, Round, Subscription, TaskKey, TracedEvents, What};
+use prof_core::stack::Moment;
+use prof_core::{Cpu, GapCause, Kind, Nanos, Pid, Tid};
+use rustc_hash::FxHashMap;
+
+use super::buffer::{Contents, CpuBuffer, RawRecord};
+use super::open::{self, EventPlan, Sizes};
+use super::sample::{LONGEST_WITH_STACK, Sample};
+use crate::backend::{SMALLEST_STACK_BUFFER, traced_buffer_of};
+use crate::catalog::compat_offset;
+use crate::probes::{self, Pmu};
+use crate::stacks::{self, Capture};
+use crate::tracefs::Tracefs;
+use crate::{Scope, Settings, host};
+
+const USUAL_RING_BYTES: usize = 8 << 20;
+/// Every sample starts with a pid, a tid, a time, an address and its event's id.
+const FIXED_PART: usize = 32;
+const COMMON_PID: usize = 4;
+
+pub(crate) struct TracedTap {
+    buffers: Vec<CpuBuffer>,
+    decoder: Decoder,
+    times: Vec<(Nanos, Kind)>,
+}
+
+struct Decoder {
+    /// By the kernel's id for an open event.
+    shapes: FxHashMap<u64, Shape>,
+    in_namespace: bool,
+    /// Whether registers can tell a 32-bit system call in a 64-bit program.
+    registers_tell_compat: bool,
+}
+
+#[derive(Clone, Copy)]
+struct Shape {
+    kind: Kind,
+    sample_type: u64,
+    with_stack: bool,
+    is_page_fault: bool,
+    compat_offset: Option<usize>,
+}
+
+impl TracedTap {
+    pub(crate) fn open(
+        scope: &Scope,
+        needs: &Needs,
+        settings: &Settings,
+        notes: &mut Vec<String>,
+    ) -> Result<Self> {
+        let in_namespace = host::pid_namespace().is_some();
+        let has_tracepoints = needs
+            .subscriptions
+            .iter()
+            .any(|wanted| matches!(wanted.origin, Origin::Tracepoint { .. }));
+        let tracefs = has_tracepoints.then(Tracefs::open).transpose()?;
+        let tids = super::fixed_tids(scope, in_namespace);
+        let (mut plans, mut shapes) = (Vec::new(), Vec::new());
+        for subscription in &needs.subscriptions {
+            let (mut plan, compat_offset) =
+                plan(&subscription.origin, tracefs.as_ref(), matches!(scope, Scope::Launched))?;
+            let is_page_fault = subscription.origin == Origin::PageFaults;
+            plan.attributes.sample_type |= u64::from(abi::PERF_SAMPLE_ADDR | abi::PERF_SAMPLE_ID);
+            if subscription.with_stack {
+                plan.add_stack(needs.stacks, true);
+            } else if is_page_fault || compat_offset.is_some() {
+                plan.add_registers();
+            }
+            plan.optional_filter = kernel_filter(subscription, tids.as_deref(), in_namespace)
+                .filter(|_| !is_page_fault);
+            let Subscription { kind, with_stack, .. } = *subscription;
+            shapes.push(Shape {
+                kind,
+                sample_type: plan.attributes.sample_type,
+                with_stack,
+                is_page_fault,
+                compat_offset,
+            });
+            plans.push(plan);
+        }
+
+        let cpus = host::online_cpus()?.iter().count();
+        let mut contents =
+            Contents { loss: GapCause::Traced, trailer: 24, longest_record: 8192 + 64 };
+        let mut sizes = Sizes {
+            wanted: settings.buffer_bytes(USUAL_RING_BYTES, cpus),
+            least: rustix::param::page_size(),
+        };
+        if shapes.iter().any(|shape| shape.with_stack) {
+            contents.longest_record = LONGEST_WITH_STACK;
+            sizes = Sizes { wanted: settings.stack_bytes(cpus), least: SMALLEST_STACK_BUFFER };
+        }
+        let buffers =
+            open::buffers(&plans, sizes, |size| settings.wake_level(size), contents, notes)?;
+        let mut by_id = FxHashMap::default();
+        for buffer in &buffers {
+            by_id.extend(buffer.event_ids()?.into_iter().zip(shapes.iter().copied()));
+        }
+        let decoder = Decoder {
+            shapes: by_id,
+            in_namespace,
+            registers_tell_compat: stacks::registers_tell_compat(),
+        };
+        Ok(Self { buffers, decoder, times: Vec::new() })
+    }
+
+    pub(crate) fn alarms(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
+        self.buffers.iter().map(CpuBuffer::alarm)
+    }
+
+    pub(crate) fn drain(&mut self, round: &mut Round, captures: &mut Vec<Capture>) -> Result<()> {
+        for buffer in &mut self.buffers {
+            let (cpu, mut gaps) = (buffer.cpu, Vec::new());
+            let mut shared = TracedEvents {
+                by_visible_tid: self.decoder.in_namespace,
+                ..TracedEvents::default()
+            };
+            buffer.drain(&mut gaps, |raw, _| {
+                if raw.kind == abi::PERF_RECORD_SAMPLE {
+                    self.times.extend(self.decoder.decode(raw, cpu, &mut shared, captures)?);
+                }
+                Some(())
+            })?;
+            let shared = Arc::new(shared);
+            let record = |(index, (time, kind))| {
+                Record::new(time, cpu, What::Traced(kind, index, shared.clone()))
+            };
+            round
+                .buffer(traced_buffer_of(cpu))
+                .extend((0..).zip(self.times.drain(..)).map(record).chain(gaps));
+        }
+        Ok(())
+    }
+}
+
+impl Decoder {
+    /// The inner `None` is for a thread outside our pid namespace.
+    #[inline]
+    fn decode(
+        &self,
+        raw: RawRecord,
+        cpu: Cpu,
+        shared: &mut TracedEvents,
+        captures: &mut Vec<Capture>,
+    ) -> Option<Option<(Nanos, Kind)>> {
+        let (pid, tid, time) = (Pid(raw.u32_at(0)?), Tid(raw.u32_at(4)?), raw.time()?);
+        let shape = self.shapes.get(&raw.u64_at(24)?)?;
+        let sample = Sample::parse(raw.body.get(FIXED_PART..)?, shape.sample_type)?;
+        // Unlike the sample's own tid, this one lasts until the thread's last switch.
+        let global = sample
+            .fields
+            .get(COMMON_PID..)
+            .and_then(|bytes| bytes.first_chunk())
+            .map(|bytes| u32::from_ne_bytes(*bytes));
+        if self.in_namespace && tid == Tid(0) && global != Some(0) {
+            return Some(None);
+        }
+        let key = TaskKey(global.filter(|_| !self.in_namespace).unwrap_or(tid.0));
+
+        let start = shared.bytes.len();
+        if shape.is_page_fault {
+            let fields = [raw.u64_at(16)?, sample.registers.map_or(0, |registers| registers.ip)];
+            shared.bytes.extend_from_slice(bytemuck::bytes_of(&fields));
+        } else {
+            shared.bytes.extend_from_slice(sample.fields);
+        }
+        if let Some(offset) = shape.compat_offset {
+            let by_interrupt = self.registers_tell_compat
+                && sample.registers.is_some_and(|registers| !registers.came_by_syscall());
+            shared.bytes.resize(start + offset, 0);
+            shared.bytes.push((sample.is_32_bit || by_interrupt).into());
+        }
+        shared.events.push((key, start..shared.bytes.len()));
+        if shape.with_stack {
+            let (kernel, user) = (sample.kernel_stack(), sample.user_stack(pid, tid));
+            captures.push(Capture {
+                time,
+                cpu,
+                subject: key,
+                moment: Moment::Traced,
+                in_interrupt: false,
+                kernel,
+                user,
+            });
+        }
+        Some(Some((time, shape.kind)))
+    }
+}
+
+/// Also returns where the event gets its `compat` field, if it does.
+fn plan(
+    origin: &Origin,
+    tracefs: Option<&Tracefs>,
+    launched: bool,
+) -> Result<(EventPlan, Option<usize>)> {
+    let probe = |pmu: &str, name: &str, on_return: bool, target: &[u8], offset: u64| {
+        let pmu = Pmu::find(pmu)?;
+        let mut plan = EventPlan::new(
+            &format!("a probe on {name}"),
+            pmu.number,
+            if on_return { pmu.on_return } else { 0 },
+        );
+        plan.attributes.sample_type |= u64::from(abi::PERF_SAMPLE_RAW);
+        plan.attributes.config2 = offset;
+        plan.target = Some(CString::new(target)?);
+        Ok((plan, None))
+    };
+    let (mut plan, compat_offset, is_per_thread) = match (origin, tracefs) {
+        // A probe is never inherited: the kernel would read its name from the forking process.
+        (Origin::Kprobe { function, on_return }, _) => {
+            return probe("kprobe", function, *on_return, function.as_bytes(), 0);
+        }
+        (Origin::Uprobe { function, file, on_return }, _) => {
+            let offset = probes::locate(function, file, *on_return)?;
+            return probe("uprobe", function, *on_return, file.as_os_str().as_bytes(), offset);
+        }
+        (Origin::Tracepoint { system, event }, Some(tracefs)) => {
+            let format = tracefs.format(&format!("{system}/{event}"))?;
+            // These also go to the events of the thread that they name, and would come twice.
+            let is_shared = event.starts_with("sched_wak") || event.starts_with("sched_stat");
+            (
+                EventPlan::tracepoint(&format),
+                compat_offset(&format!("{system}:{event}"), &format),
+                !is_shared,
+            )
+        }
+        _ => (
+            EventPlan::new(
+                "page faults",
+                abi::PERF_TYPE_SOFTWARE,
+                abi::PERF_COUNT_SW_PAGE_FAULTS.into(),
+            ),
+            None,
+            true,
+        ),
+    };
+    if launched && is_per_thread {
+        plan.inherit();
+    }
+    Ok((plan, compat_offset))
+}
+
+/// What any of the devices wants, of the threads that can be in scope.
+fn kernel_filter(
+    subscription: &Subscription,
+    tids: Option<&[Tid]>,
+    in_namespace: bool,
+) -> Option<String> {
+    let any = |terms: Vec<String>| format!("({})", terms.join("||"));
+    // The kernel's ids are not those that the user typed.
+    let usable = |filter: &Option<String>| {
+        filter.clone().filter(|filter| !(in_namespace && filter.contains("common_pid")))
+    };
+    let wanted = subscription.filters.iter().map(usable).collect::<Option<_>>().map(any);
+    let threads =
+        tids.map(|tids| any(tids.iter().map(|tid| format!("common_pid=={tid}")).collect()));
+    [wanted, threads].into_iter().flatten().reduce(|a, b| format!("{a}&&{b}"))
+}

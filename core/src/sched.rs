@@ -92,6 +92,7 @@ pub struct Waker {
 
 impl Waker {
     /// Nobody that we know of.
+    #[inline]
     pub fn unknown() -> Self {
         Self { kind: WakerKind::Unknown, thread: Thread::default() }
     }

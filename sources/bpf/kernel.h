@@ -13,6 +13,8 @@ typedef _Bool bool;
 #define MAP_NUMBER(name, number) int(*name)[number]
 #define MAP_TYPE(name, type) type *name
 #define COMPILER_BARRIER() asm volatile("" ::: "memory")
+/* Keeps the compiler from dropping a bounds check that only the verifier needs. */
+#define FORGET_BOUNDS(variable) asm volatile("" : "+r"(variable))
 #define FIELD_EXISTS(field) __builtin_preserve_field_info(field, 2)
 
 enum { MAP_ARRAY = 2, MAP_RINGBUF = 27, MAP_MMAPABLE = 1 << 10 };

@@ -123,13 +123,13 @@ INLINE void send_stack(void *context, enum moment moment, u32 subject, bool in_i
         if (moment != SAMPLED || settings.sample_callers)
             copied = copy_user_stack(draft, task, head->sp);
     }
-    if (copied > sizeof draft->user)
-        copied = sizeof draft->user;
 
     /* A process's first stack is read at once, while the process is sure to be there to look at.
      * Waking the reader for more would delay the very threads that we measure. */
     u64 wakeup = wakeup_for(&stacks, head->ip && is_first_of(task->tgid));
-    if (bpf_ringbuf_output(&stacks, draft, sizeof *head + copied, wakeup))
+    u64 size = sizeof *head + copied;
+    FORGET_BOUNDS(size);
+    if (size > sizeof *draft || bpf_ringbuf_output(&stacks, draft, size, wakeup))
         count_loss(&ring->lost_stacks, head->time);
     __sync_fetch_and_add(&ring->writing_notices, -1);
 }

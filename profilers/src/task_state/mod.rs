@@ -264,8 +264,8 @@ impl TaskState {
         if !is_long_wait && consumed.is_none() {
             return;
         }
-        let waker =
-            if state == State::Running { Waker::unknown() } else { self.waits.waker(event.thread) };
+        let has_waker = family.options.shows_wakers() && state != State::Running;
+        let waker = if has_waker { self.waits.waker(event.thread) } else { Waker::unknown() };
         let stay = Stay { start: ended.start, duration, waker, state, next_state, padding: [0; 2] };
         if let Some(kind) = consumed {
             context.emit(kind, event.time, event.thread, ended.cpu, &stay);

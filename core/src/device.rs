@@ -179,7 +179,7 @@ impl Context<'_> {
     }
 
     /// Sends an event with the time, thread, CPU and stack of `like`.
-    #[inline]
+    #[inline(always)]
     pub fn emit_like(&mut self, like: &Event, kind: Kind, fields: &[u8]) {
         if self.is_wanted(kind) {
             let payload = Span::append_bytes(&mut self.emitted.bytes, fields);

@@ -65,11 +65,20 @@ impl<O: Output> Devices<O> {
         Event { time: self.now, thread, kind, cpu, stack: StackId::NONE, payload }
     }
 
+    #[inline(always)]
+    fn offer_to(&mut self, event: Event, is_interested: impl Fn(&Node) -> bool) -> bool {
+        let mut taken = false;
+        for node in &mut self.nodes {
+            taken |= is_interested(node) && node.offer(event);
+        }
+        taken
+    }
+
     /// Queues an event with no fields. Returns whether any device took it.
     #[inline]
     pub(super) fn offer(&mut self, kind: Kind, thread: ThreadId, cpu: Cpu) -> bool {
         let event = self.event(kind, thread, cpu, Span::default());
-        self.nodes.iter_mut().fold(false, |taken, node| node.offer(event) | taken)
+        self.offer_to(event, |_| true)
     }
 
     #[inline]
@@ -82,7 +91,7 @@ impl<O: Output> Devices<O> {
     ) -> bool {
         let payload = Span::append(&mut self.bytes, fields);
         let event = self.event(kind, thread, cpu, payload);
-        self.nodes.iter_mut().fold(false, |taken, node| node.offer(event) | taken)
+        self.offer_to(event, |_| true)
     }
 
     #[inline]
@@ -96,16 +105,14 @@ impl<O: Output> Devices<O> {
     ) -> bool {
         let payload = Span::append_bytes(&mut self.bytes, fields);
         let event = Event { stack, ..self.event(kind, thread, cpu, payload) };
-        self.nodes.iter_mut().fold(false, |taken, node| node.offer(event) | taken)
+        self.offer_to(event, |_| true)
     }
 
     #[inline]
     pub(super) fn offer_switch_out(&mut self, thread: ThreadId, cpu: Cpu, state: State) -> bool {
         let payload = Span::append(&mut self.bytes, &state);
         let event = self.event(sched::SWITCH_OUT, thread, cpu, payload);
-        let interested =
-            self.nodes.iter_mut().filter(|node| node.filter.switch_outs.contains(state));
-        interested.fold(false, |taken, node| node.offer(event) | taken)
+        self.offer_to(event, |node| node.filter.switch_outs.contains(state))
     }
 
     /// Moves the thread into or out of each device's scope, after a change of name or membership.
@@ -343,12 +350,10 @@ impl<O: Output> Devices<O> {
 
         let base = self.bytes.len() as u32;
         self.bytes.append(&mut self.emitted.bytes);
-        for mut event in self.emitted.events.drain(..) {
-            event.payload.offset += base;
-            for consumer in &mut self.nodes[place.0 + 1..] {
-                consumer.offer(event);
-            }
+        for consumer in &mut self.nodes[place.0 + 1..] {
+            consumer.offer_forwarded(&self.emitted.events, base);
         }
+        self.emitted.events.clear();
         (outcome, close_requested)
     }
 }

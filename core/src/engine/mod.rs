@@ -19,7 +19,7 @@ use devices::Devices;
 use intake::Intake;
 
 /// Records between flushes. Their events stay in the first-level cache until they are read.
-const BATCH: u32 = 512;
+const BATCH: u32 = 128;
 
 /// What a run covers, when it reports and when it ends.
 #[derive(Clone, Debug, Default)]

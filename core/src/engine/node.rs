@@ -74,7 +74,7 @@ impl Node {
     }
 
     /// Queues the event for the instance that owns its thread. Returns whether one took it.
-    #[inline]
+    #[inline(always)]
     pub(super) fn offer(&mut self, event: Event) -> bool {
         let Some(&owner) = self.owners.get(event.thread) else { return false };
         let elsewhere = |cpus: &CpuSet| {
@@ -89,6 +89,26 @@ impl Node {
         }
         inbox.push(event);
         true
+    }
+
+    /// Queues what a source emitted, whose fields have moved `base` bytes on.
+    pub(super) fn offer_forwarded(&mut self, events: &[Event], base: u32) {
+        let moved = events.iter().copied().map(|mut event| {
+            event.payload.offset += base;
+            event
+        });
+        // With no clones and no narrower scope than the run's, there is no owner to look up.
+        let takes_all =
+            self.clones.is_empty() && self.filter.names.is_none() && self.cpus.is_none();
+        let Some(root) = self.root.filter(|_| takes_all) else {
+            return moved.for_each(|event| _ = self.offer(event));
+        };
+        let inbox = &mut self.instances[root].inbox;
+        let was_empty = inbox.is_empty();
+        inbox.extend(moved.filter(|event| self.wants.get(event.kind.index()) == Some(&true)));
+        if was_empty && !inbox.is_empty() {
+            self.due.push(root);
+        }
     }
 
     pub(super) fn owns(&self, thread: ThreadId) -> bool {

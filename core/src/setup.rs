@@ -45,7 +45,7 @@ pub struct Offer<'a> {
 
 /// What a device may do in [`Device::init`](crate::Device::init).
 pub struct Setup<'a> {
-    pub(crate) plan: &'a Plan,
+    pub(crate) plan: &'a mut Plan,
     pub(crate) kinds: &'a mut Kinds,
     /// For each of its sources.
     pub(crate) offered: &'a [Vec<Emission>],
@@ -151,6 +151,11 @@ impl Setup<'_> {
     /// Whether this device feeds another, which then does the reporting.
     pub fn is_source(&self) -> bool {
         self.is_source
+    }
+
+    /// Takes over the run's `-N`, for a device that counts what it shows and then closes itself.
+    pub fn take_event_limit(&mut self) -> Option<u64> {
+        self.plan.event_limit.take_if(|_| !self.is_source)
     }
 
     /// Adds to the run's output.

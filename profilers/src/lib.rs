@@ -3,6 +3,7 @@
 
 #![forbid(unsafe_code)]
 
+mod columns;
 mod latency;
 mod multi_trace;
 mod page_faults;

@@ -1,4 +1,4 @@
-//! `page-faults`: which threads take page faults. docs/architecture.md uses it as its example.
+//! `page-faults`: which threads take page faults. It is also the example of a small profiler.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -6,11 +6,12 @@ use std::collections::BTreeMap;
 use prof_core::report::{Cell, Layout, Measure, Report, Row, Style, Text};
 use prof_core::source::Origin;
 use prof_core::{
-    Batch, Context, Device, FieldType, Filter, Kind, Outcome, Pid, Schema, Setup, Thread, Tid,
-    Window,
+    Batch, Context, Device, Error, FieldType, Filter, Kind, Outcome, Pid, Schema, Setup, Thread,
+    Tid, Window,
 };
 use serde::Serialize;
 
+use crate::columns::{COMM, THREAD};
 use crate::stacks::{Flame, StackOptions, frames_or_placeholder};
 
 prof_core::register_profiler!("page-faults", Options => PageFaults, fault_schema());
@@ -36,11 +37,7 @@ fn fault_schema() -> Schema {
 
 static TABLE: Layout = Layout {
     json_type: "faults",
-    text: Text::Table(&[
-        Cell("thread", "tid", Style::Number),
-        Cell("comm", "comm", Style::Name),
-        Cell("faults", "faults", Style::Number),
-    ]),
+    text: Text::Table(&[THREAD, COMM, Cell("faults", "faults", Style::Number)]),
 };
 
 #[derive(Serialize)]
@@ -73,7 +70,7 @@ impl Device for PageFaults {
         self.flame = Flame::plan(&self.options.stacks, Measure::Events, setup);
         let with_stack = self.options.stacks.wanted();
         if with_stack && self.forwards.is_none() && self.flame.is_none() {
-            return Err(prof_core::Error::new(
+            return Err(Error::new(
                 "stacks need --flame-graph here; `prof trace -e page-faults/-g/` lists them",
             ));
         }

@@ -2,10 +2,7 @@
 
 use prof_core::report::{Events, Listed, Measure, Report};
 use prof_core::select::{EventList, Selection, Selector};
-use prof_core::stack::Stack;
-use prof_core::{
-    Batch, Context, Device, Error, Event, FieldValue, Filter, Kind, Outcome, Schema, Setup, Sources,
-};
+use prof_core::{Batch, Context, Device, Error, Filter, Kind, Outcome, Schema, Setup, Sources};
 
 use crate::stacks::{Flame, StackOptions, frames_or_placeholder};
 
@@ -34,7 +31,8 @@ struct Trace {
     forwards: Option<Vec<Kind>>,
     flame: Option<Flame>,
     matches: Vec<usize>,
-    had_events: bool,
+    shown: u64,
+    limit: u64,
 }
 
 impl From<Options> for Trace {
@@ -45,34 +43,10 @@ impl From<Options> for Trace {
             forwards: None,
             flame: None,
             matches: Vec::new(),
-            had_events: false,
+            shown: 0,
+            limit: u64::MAX,
         }
     }
-}
-
-/// The stack to show with an event: its own, or else the first among its fields.
-pub(crate) fn stack_of(
-    selector: &Selector,
-    batch: Batch,
-    event: &Event,
-    context: &Context,
-) -> Option<Stack> {
-    let in_field = |field: &prof_core::Field| match field.read(batch.bytes(event))? {
-        FieldValue::Stack(id) => Some(id),
-        _ => None,
-    };
-    let from_fields = || {
-        context.stack(
-            selector
-                .event_type
-                .schema
-                .fields
-                .iter()
-                .filter(|field| field.ty == prof_core::FieldType::Stack)
-                .find_map(in_field)?,
-        )
-    };
-    selector.with_stack.then(|| context.stack(event.stack).or_else(from_fields)).flatten()
 }
 
 impl Device for Trace {
@@ -84,6 +58,7 @@ impl Device for Trace {
         self.selection =
             Selection::new(&self.options.events, None, self.options.stacks.wanted(), setup)?;
         self.flame = Flame::plan(&self.options.stacks, Measure::Events, setup);
+        self.limit = setup.take_event_limit().unwrap_or(u64::MAX);
         if setup.is_source() {
             let announce = |selector: &Selector| {
                 setup.emits(Schema {
@@ -105,14 +80,15 @@ impl Device for Trace {
         let mut events = Events::default();
         for event in batch.events() {
             self.selection.choose(batch, event, context, &mut self.matches);
-            for &index in &self.matches {
-                self.had_events = true;
+            for &index in self.matches.iter().take((self.limit - self.shown) as usize) {
+                self.shown += 1;
                 if let Some(kinds) = &self.forwards {
                     context.emit_like(event, kinds[index], batch.bytes(event));
                     continue;
                 }
                 let selector = &self.selection.selectors()[index];
-                let frames = stack_of(selector, batch, event, context)
+                let frames = selector
+                    .stack(batch, event, context)
                     .map(|stack| selector.frames(&stack, context));
                 let thread = context.thread(event.thread);
                 if let Some(flame) = &mut self.flame {
@@ -136,14 +112,14 @@ impl Device for Trace {
         if !events.listed.is_empty() {
             context.report(Report::Events(events));
         }
-        if self.selection.is_exhausted() {
+        if self.selection.is_exhausted() || self.shown == self.limit {
             context.close();
         }
         Ok(())
     }
 
     fn deinit(&mut self, context: &mut Context) -> Outcome {
-        if context.has_run() && !self.had_events && self.forwards.is_none() {
+        if context.has_run() && self.shown == 0 && self.forwards.is_none() {
             context.report(Report::Note(
                 "none of these events happened in a thread in scope, or none passed its filter"
                     .into(),

@@ -104,7 +104,7 @@ impl<O: Output> Engine<O> {
             unflushed: 0,
         };
         let mut engine = Self { sorter: Sorter::default(), run };
-        engine.run.intake.devices.init(graph, &engine.run.plan)?;
+        engine.run.intake.devices.init(graph, &mut engine.run.plan)?;
         Ok(engine)
     }
 

@@ -9,7 +9,7 @@ use crate::stack::StackNeeds;
 use crate::{Error, Kind, Outcome, Setup, sched};
 
 impl<O: Output> Devices<O> {
-    pub(super) fn init(&mut self, graph: Graph, plan: &Plan) -> Outcome {
+    pub(super) fn init(&mut self, graph: Graph, plan: &mut Plan) -> Outcome {
         graph.fault.map_or(Ok(()), Err)?;
         self.kinds.catalog = graph.catalog;
         let feeding: Vec<NodeId> =
@@ -19,7 +19,7 @@ impl<O: Output> Devices<O> {
             let offered: Vec<_> = sources.map(|source| source.emits.clone()).collect();
             let mut node = Node::new(planned.name, planned.device, planned.sources);
             let mut setup = Setup {
-                plan,
+                plan: &mut *plan,
                 kinds: &mut self.kinds,
                 offered: &offered,
                 is_source: feeding.contains(&NodeId(self.nodes.len())),
@@ -31,7 +31,7 @@ impl<O: Output> Devices<O> {
             let outcome = device.init(&mut setup);
             if outcome.is_ok() {
                 let filter = device.filter();
-                node.subscribe(&setup.wants, filter, plan.cpus.as_ref());
+                node.subscribe(&setup.wants, filter, setup.plan.cpus.as_ref());
                 node.emits = setup.emits;
             }
             let outcome = outcome.map_err(|error| Error::new(format!("{}: {error}", node.name)));

@@ -7,8 +7,8 @@ use super::syntax::{Item, Named, Part};
 use super::{EventList, Operand, mistake};
 use crate::cpus::grown_to;
 use crate::report::EventType;
-use crate::stack::{Frame, Frames};
-use crate::{Batch, Context, Error, Event, Kind, Schema, Setup};
+use crate::stack::{Frame, Frames, Stack};
+use crate::{Batch, Context, Error, Event, Field, FieldType, FieldValue, Kind, Schema, Setup};
 
 /// One kind of event as one item of a list chose it.
 #[derive(Clone, Debug)]
@@ -26,8 +26,7 @@ pub struct Selector {
     pub key: Option<Operand>,
     /// Whether it is only there to be shown.
     pub untraced: bool,
-    /// Whether its stacks are shown.
-    pub with_stack: bool,
+    with_stack: bool,
     predicate: Option<Predicate>,
     max_stack: Option<usize>,
     /// Which of the selection's allowances it draws on.
@@ -173,13 +172,21 @@ impl Selector {
         })
     }
 
-    /// Whether it has a filter.
-    pub fn is_filtered(&self) -> bool {
-        self.predicate.is_some()
+    /// The stack to show with one of its events: the event's own, or else the first among its fields.
+    pub fn stack(&self, batch: Batch, event: &Event, context: &Context) -> Option<Stack> {
+        let in_field = |field: &Field| match field.read(batch.bytes(event))? {
+            FieldValue::Stack(id) => Some(id),
+            _ => None,
+        };
+        let fields = self.event_type.schema.fields.iter();
+        let from_fields = || {
+            context.stack(fields.filter(|field| field.ty == FieldType::Stack).find_map(in_field)?)
+        };
+        self.with_stack.then(|| context.stack(event.stack).or_else(from_fields)).flatten()
     }
 
     /// Names a stack of its event, cut to `max-stack=`.
-    pub fn frames(&self, stack: &crate::stack::Stack, context: &mut Context) -> Frames {
+    pub fn frames(&self, stack: &Stack, context: &mut Context) -> Frames {
         let frames = context.frames(stack);
         match self.max_stack.filter(|depth| *depth < frames.len()) {
             Some(depth) => {

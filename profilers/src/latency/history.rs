@@ -9,7 +9,6 @@ use prof_core::{Batch, Context, Cpu, Event, Nanos, Outcome, Thread, Window};
 use serde::Serialize;
 
 use super::Span;
-use crate::trace::stack_of;
 
 const KEPT: usize = 65_536;
 /// For one span. Half are its first events, and half its last.
@@ -76,8 +75,7 @@ impl History {
         self.forgotten_until = oldest.as_ref().map(|oldest| oldest.time);
         let mut fields = oldest.unwrap_or_default().fields;
         batch.bytes(event).clone_into(&mut fields);
-        let (thread, stack) =
-            (context.thread(event.thread), stack_of(selector, batch, event, context));
+        let (thread, stack) = (context.thread(event.thread), selector.stack(batch, event, context));
         self.events.push_back(Kept {
             selector: index,
             time: event.time,

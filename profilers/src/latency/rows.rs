@@ -12,6 +12,7 @@ use serde::Serialize;
 
 use super::Span;
 use super::split::ByState;
+use crate::columns::*;
 use crate::syscalls::Syscall;
 
 /// With `--perins`, keys after this many in a window share one row.
@@ -87,15 +88,6 @@ struct SpanRow<'a> {
     window: Window,
 }
 
-const LENGTHS: [Cell; 6] = [
-    Cell("total(us)", "total_ns", Style::Micros),
-    Cell("min(us)", "min_ns", Style::Micros),
-    Cell("p50(us)", "p50_ns", Style::Micros),
-    Cell("p95(us)", "p95_ns", Style::Micros),
-    Cell("p99(us)", "p99_ns", Style::Micros),
-    Cell("max(us)", "max_ns", Style::Micros),
-];
-
 /// A table's layout for each choice of: system calls, a key, a thread, states.
 static TABLES: LazyLock<[Layout; 16]> = LazyLock::new(|| {
     std::array::from_fn(|choices| {
@@ -103,10 +95,7 @@ static TABLES: LazyLock<[Layout; 16]> = LazyLock::new(|| {
             [1, 2, 4, 8].map(|bit| choices & bit != 0);
         let groups: [(bool, &[Cell]); 8] = [
             (has_key && !has_thread, &[Cell("key", "key", Style::Number)]),
-            (
-                has_thread,
-                &[Cell("thread", "tid", Style::Number), Cell("comm", "comm", Style::Name)],
-            ),
+            (has_thread, &[THREAD, COMM]),
             (is_syscall, &[Cell("syscall", "name", Style::Name)]),
             (
                 !is_syscall,
@@ -116,9 +105,9 @@ static TABLES: LazyLock<[Layout; 16]> = LazyLock::new(|| {
                     Cell("end", "to", Style::Name),
                 ],
             ),
-            (true, &[Cell("calls", "calls", Style::Number)]),
+            (true, &[CALLS]),
             (is_syscall, &[Cell("errors", "errors", Style::Number)]),
-            (true, &LENGTHS),
+            (true, &[TOTAL, MIN, P50, P95, P99, MAX]),
             (has_states, &[Cell(" by state(us)", "states", Style::States)]),
         ];
         let columns: Vec<Cell> =

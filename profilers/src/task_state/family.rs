@@ -86,7 +86,8 @@ impl Family {
                 "--raw is for a source, as in: prof trace -e task-state/--raw/",
             ));
         }
-        let is_complete = states == StateSet::ALL && options.than.is_none();
+        let has_every_thread = options.filter.is_none() || options.shares_filter;
+        let is_complete = states == StateSet::ALL && options.than.is_none() && has_every_thread;
         let kinds = Kinds {
             stay: setup
                 .emits_if(!options.raw && !takes_stacks, Stay::schema(options.shows_wakers()))?,

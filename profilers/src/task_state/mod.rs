@@ -36,13 +36,13 @@ fn raw(index: usize) -> Schema {
     family::raw_events()[index].1.clone()
 }
 
-/// A device for another profiler to chain from.
+/// A device for another profiler, which has the same name filter, to chain from.
 pub(crate) fn source(
     stacks: StackOptions,
     filter: Option<NameFilter>,
 ) -> (String, Box<dyn Device>) {
     let mut options = Options::default();
-    (options.stacks, options.filter) = (stacks, filter);
+    (options.stacks, options.filter, options.shares_filter) = (stacks, filter, true);
     ("task-state".into(), Box::new(TaskState::from(options)))
 }
 

@@ -54,6 +54,10 @@ pub(super) struct Options {
     #[arg(long)]
     pub(super) raw: bool,
 
+    /// Whether its consumer has the same `filter`, and so misses nothing by it.
+    #[arg(skip)]
+    pub(super) shares_filter: bool,
+
     #[command(flatten)]
     pub(super) stacks: StackOptions,
 

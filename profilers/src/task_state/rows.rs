@@ -9,25 +9,13 @@ use prof_core::{
 use serde::Serialize;
 
 use super::track::Open;
+use crate::columns::*;
 
 /// Text lists this many open stays, unless rows per thread were asked for.
 const OPEN_STAYS_LISTED: usize = 20;
 
-const THREAD: Cell = Cell("thread", "tid", Style::Number);
-const COMM: Cell = Cell("comm", "comm", Style::Name);
 const STATE: Cell = Cell("St", "state", Style::Name);
-const COLUMNS: &[Cell] = &[
-    THREAD,
-    COMM,
-    STATE,
-    Cell("calls", "calls", Style::Number),
-    Cell("total(us)", "total_ns", Style::Micros),
-    Cell("min(us)", "min_ns", Style::Micros),
-    Cell("p50(us)", "p50_ns", Style::Micros),
-    Cell("p95(us)", "p95_ns", Style::Micros),
-    Cell("p99(us)", "p99_ns", Style::Micros),
-    Cell("max(us)", "max_ns", Style::Micros),
-];
+const COLUMNS: &[Cell] = &[THREAD, COMM, STATE, CALLS, TOTAL, MIN, P50, P95, P99, MAX];
 static BY_THREAD: Layout = Layout { json_type: "state", text: Text::Table(COLUMNS) };
 static TOTALS: Layout = Layout { json_type: "state", text: Text::Table(COLUMNS.split_at(2).1) };
 

@@ -50,6 +50,9 @@ fn a_pair_is_split_by_state_and_shows_what_lay_between() {
 fn a_source_that_leaves_stays_out_gives_unknown_time_and_no_guess() {
     let rows = run("multi-trace -e a:in -e a:out,task-state/-S/untraced/ -k common_pid", slow_call);
     assert_eq!(rows.of("pair").only()["states"], json!({"S": 70, "unknown": 20}));
+    let options =
+        "multi-trace -e a:in -e 'a:out,task-state/--filter eight/untraced/' -k common_pid";
+    assert_eq!(run(options, slow_call).of("pair").only()["states"], json!({"unknown": 90}));
 }
 
 #[test]
@@ -155,6 +158,21 @@ fn a_profilers_events_take_its_options_and_the_kernels_filters() {
     assert_eq!(times("task-state:stay/state==RD && comm==\"seven\"/"), [10, 93]);
     assert_eq!(times("task-state/--per-process/filter=duration>50/"), [10, 90, 93]);
     assert_eq!(times("task-state/--raw/"), [0, 10, 20, 20, 90, 93, 93]);
+}
+
+#[test]
+fn a_count_for_trace_is_of_the_events_that_it_prints() {
+    let mut plan = whole_system();
+    plan.event_limit = Some(2);
+    let mut engine = started(alone("trace -e task-state:stay/state==S/"), plan);
+    let mut script = Script::default();
+    script.born(7, 7, "seven", 1);
+    (1..5).for_each(|nth| {
+        _ = script.at(10 * nth).runs(7).leaves(7, Sleeping).at(10 * nth + 5).wakeup(7)
+    });
+    engine.feed(&mut script.round(100));
+    assert!(engine.is_finished());
+    assert_eq!(rows(engine.output()).of("event").column("time_ns"), [15, 25]);
 }
 
 #[test]

@@ -1,20 +1,20 @@
-//! Turns ordered records into events: finds each record's threads, and keeps the thread table true.
+//! Turns ordered records into events: finds each record's threads, and who is on each CPU.
 //!
 //! The hard case is `exec` from a thread other than the main one. The kernel has the two swap ids
 //! some time before it announces the `exec`, and either may be switched in between. Knowing who is
 //! on each CPU shows the swap when it first matters; the same knowledge shows losses that nobody
 //! reported.
 
+mod identity;
+
 use super::Counters;
 use super::devices::Devices;
 use crate::cpus::grown_to;
 use crate::report::Output;
-use crate::sched::{self, Found, Waker, WakerKind};
-use crate::source::{
-    CensusEntry, Coverage, Membership, Record, Sighting, TaskKey, TracedEvents, What,
-};
+use crate::sched::{self, Waker, WakerKind};
+use crate::source::{Coverage, Membership, Record, TaskKey, TracedEvents, What};
 use crate::stack::{Moment, Stack};
-use crate::{Comm, Cpu, Gap, GapCause, Kind, Nanos, Pid, State, Thread, ThreadId, Tid};
+use crate::{Cpu, Gap, GapCause, Kind, Nanos, State, Thread, ThreadId, Tid};
 
 pub(super) struct Intake<O> {
     pub(super) devices: Devices<O>,
@@ -251,167 +251,5 @@ impl<O: Output> Intake<O> {
             self.blind_until = self.blind_until.max(gap.end);
         }
         self.devices.lost(gap);
-    }
-
-    fn born(&mut self, cpu: Cpu, child: &Sighting, parent_key: TaskKey) {
-        let parent = self.find(parent_key).map(|id| self.devices.threads.get(id));
-        let parent = parent.map(|parent| (parent.thread.pid, parent.membership));
-        let is_process = child.thread.is_leader();
-        let (parent_pid, inherited) = match parent {
-            Some((pid, membership)) => (pid, inherit(membership, is_process)),
-            None => (Pid(0), self.inherited_by(&child.thread, Pid(0))),
-        };
-        // Whoever held these ids is gone, though its exit was not seen.
-        self.retire_all(self.find(child.key), cpu);
-        if is_process && self.devices.threads.process(child.thread.pid).is_some() {
-            let stale = self.devices.threads.select(|entry| entry.thread.pid == child.thread.pid);
-            self.retire_all(stale, cpu);
-        }
-        let id = self.devices.threads.add(child, self.devices.now);
-        let membership = child.membership.unwrap_or(inherited);
-        if is_process && membership != Membership::Outside {
-            self.devices.fork(parent_pid, &child.thread);
-        }
-        self.set_membership(id, cpu, membership);
-        self.waking(cpu, child.key, WakerKind::Task, parent_key);
-    }
-
-    /// The membership of a thread whose birth was not seen.
-    fn inherited_by(&self, thread: &Thread, parent: Pid) -> Membership {
-        let threads = &self.devices.threads;
-        match (threads.process(thread.pid), threads.process(parent)) {
-            (Some(own), _) => inherit(own.membership, false),
-            (None, Some(parent)) => inherit(parent.membership, true),
-            (None, None) => self.stranger,
-        }
-    }
-
-    fn listed(&mut self, cpu: Cpu, listed: &CensusEntry) {
-        let Sighting { key, thread, membership } = listed.sighting;
-        let reused =
-            self.find(key).filter(|id| self.devices.threads.get(*id).thread.pid != thread.pid);
-        self.retire_all(reused, cpu);
-        let (id, default) = match self.find(key) {
-            Some(id) => (id, self.devices.threads.get(id).membership),
-            None => {
-                let inherited = self.inherited_by(&thread, listed.parent);
-                (self.devices.threads.add(&listed.sighting, self.devices.now), inherited)
-            }
-        };
-        let entry = self.devices.threads.get_mut(id);
-        let unmoved = listed.switches.is_some() && entry.switches == listed.switches;
-        (entry.sighted, entry.switches) = (self.devices.now, listed.switches);
-        self.rename(id, cpu, thread.comm);
-        self.change_membership(id, cpu, membership.unwrap_or(default));
-        self.devices.offer_with(sched::FOUND, id, cpu, &Found { state: listed.state, unmoved });
-    }
-
-    fn exec(&mut self, cpu: Cpu, old: TaskKey, new: TaskKey) {
-        let threads = &self.devices.threads;
-        let promoted = self.find(new).filter(|id| threads.get(*id).former_key == Some(old));
-        if let Some(id) = self.find(old).filter(|_| old != new && promoted.is_none()) {
-            self.promote(id, cpu, new);
-        }
-    }
-
-    fn promote(&mut self, id: ThreadId, cpu: Cpu, leader_key: TaskKey) {
-        self.devices.flush();
-        let threads = &mut self.devices.threads;
-        let name = threads.process(threads.get(id).thread.pid).map(|process| process.name);
-        threads.promote(id, leader_key);
-        // The new program's name may already have been announced, under the leader's key.
-        if let Some(name) = name {
-            self.rename(id, cpu, name);
-        }
-    }
-
-    fn renamed(&mut self, cpu: Cpu, key: TaskKey, comm: Comm, by_other: bool) {
-        // A thread that names itself under its leader's key is in `exec`.
-        let threads = &self.devices.threads;
-        let on_cpu = self.cpus.get(cpu.index()).filter(|on_cpu| self.trusts(on_cpu) && !by_other);
-        let leader = self.find(key).map(|id| threads.get(id).thread).filter(Thread::is_leader);
-        let in_exec = on_cpu.and_then(|on_cpu| on_cpu.id).filter(|id| {
-            let running = threads.get(*id).thread;
-            !running.is_leader() && leader.is_some_and(|leader| leader.pid == running.pid)
-        });
-        if let Some(id) = in_exec {
-            self.promote(id, cpu, key);
-        }
-        match (self.find(key), self.devices.threads.headless(key)) {
-            (Some(id), _) => self.wants_census |= self.rename(id, cpu, comm) && by_other,
-            (None, Some(pid)) => self.devices.threads.rename_process(pid, comm),
-            (None, None) => {}
-        }
-    }
-
-    /// Returns whether the name brought the thread into a device's scope.
-    fn rename(&mut self, id: ThreadId, cpu: Cpu, comm: Comm) -> bool {
-        if self.devices.threads.get(id).thread.comm == comm {
-            return false;
-        }
-        // Events already queued happened under the old name.
-        self.devices.flush();
-        self.devices.threads.rename(id, comm);
-        self.devices.place(id, cpu)
-    }
-
-    fn moved(&mut self, cpu: Cpu, key: TaskKey, whole_process: bool, inside: bool) {
-        self.wants_census |= inside;
-        let Some(id) = self.find(key) else { return };
-        let thread = self.devices.threads.get(id).thread;
-        let moved = if whole_process && thread.is_leader() {
-            self.devices.threads.select(|entry| entry.thread.pid == thread.pid)
-        } else {
-            vec![id]
-        };
-        for id in moved {
-            self.change_membership(
-                id,
-                cpu,
-                if inside { Membership::Family } else { Membership::Outside },
-            );
-        }
-    }
-
-    /// For a thread that may be on a CPU, where its other switch is on the far side of the change.
-    fn change_membership(&mut self, id: ThreadId, cpu: Cpu, membership: Membership) {
-        if self.devices.threads.get(id).membership != membership {
-            self.cpus.clear();
-            self.set_membership(id, cpu, membership);
-        }
-    }
-
-    fn set_membership(&mut self, id: ThreadId, cpu: Cpu, membership: Membership) {
-        if self.devices.threads.get(id).membership != membership {
-            self.had_members |= membership != Membership::Outside;
-            self.devices.threads.set_membership(id, membership);
-            self.devices.place(id, cpu);
-        }
-    }
-
-    fn retire_all(&mut self, ids: impl IntoIterator<Item = ThreadId>, cpu: Cpu) {
-        for id in ids {
-            self.retire(id, cpu);
-        }
-    }
-
-    fn retire(&mut self, id: ThreadId, cpu: Cpu) {
-        for on_cpu in self.cpus.iter_mut().filter(|on_cpu| on_cpu.id == Some(id)) {
-            *on_cpu = OnCpu::default();
-        }
-        self.devices.offer_with(sched::LEAVE, id, cpu, &true);
-        let pid = self.devices.threads.get(id).thread.pid;
-        if self.devices.threads.retire(id) {
-            self.devices.process_exited(pid);
-            self.devices.threads.remove_process(pid);
-        }
-    }
-}
-
-fn inherit(parent: Membership, new_process: bool) -> Membership {
-    match parent {
-        Membership::Family => parent,
-        Membership::Process if !new_process => parent,
-        _ => Membership::Outside,
     }
 }

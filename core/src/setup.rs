@@ -107,7 +107,7 @@ impl Setup<'_> {
     }
 
     /// The events that the devices feeding this one emit.
-    pub fn offered(&self) -> impl Iterator<Item = Offer<'_>> {
+    pub fn offered(&self) -> impl Iterator<Item = Offer<'_>> + Clone {
         self.offered.iter().enumerate().flat_map(move |(source, emissions)| {
             emissions.iter().map(move |&Emission { kind, is_default }| Offer {
                 source,

@@ -3,7 +3,7 @@
 use std::mem::offset_of;
 
 use bytemuck::{Pod, Zeroable};
-use prof_core::select::{EventList, Operand, Scalar};
+use prof_core::select::{EventList, Operand, Scalar, Selector};
 use prof_core::{
     Batch, Context, Device, Error, Event, FieldType, Filter, Gap, Kind, Nanos, Outcome, Schema,
     Setup, Sources, Window, sched,
@@ -11,6 +11,7 @@ use prof_core::{
 use rustc_hash::FxHashMap;
 
 use crate::latency::{Form, Label, Latency, LatencyOptions, Span, Start};
+use crate::task_state::Stay;
 
 prof_core::register_profiler!("multi-trace", Options => MultiTrace, Pair::schema());
 
@@ -86,6 +87,18 @@ impl Device for MultiTrace {
     fn init(&mut self, setup: &mut Setup) -> Outcome {
         let Options { events, key, latency } = &self.options;
         self.latency = Latency::new(Form::Pairs, latency, events, key.as_deref(), setup)?;
+        // Beside other events, stays are there for the split: as ends, they would cut every pair short.
+        let selectors = self.latency.selection.selectors().to_vec();
+        let is_stay = |selector: &Selector| selector.event_type.schema.name == Stay::NAME;
+        for (index, stay) in selectors.iter().enumerate().filter(|(_, selector)| is_stay(selector))
+        {
+            if selectors
+                .iter()
+                .any(|other| other.list == stay.list && !other.untraced && !is_stay(other))
+            {
+                self.latency.selection.untrace(index);
+            }
+        }
         let traced =
             || self.latency.selection.selectors().iter().filter(|selector| !selector.untraced);
         let steps = traced().map(|selector| selector.list + 1).max().unwrap_or(0);

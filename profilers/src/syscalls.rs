@@ -136,7 +136,7 @@ impl Device for Syscalls {
         )?;
         let misuse = || {
             Error::new(format!(
-                "-e takes {ENTER} and {EXIT}, and other events only if they are untraced"
+                "-e needs both {ENTER} and {EXIT}, and takes other events only if they are untraced"
             ))
         };
         for selector in self.latency.selection.selectors() {
@@ -213,7 +213,13 @@ impl Syscalls {
     fn end(&mut self, ret: Option<i128>, event: &Event, context: &mut Context) -> Outcome {
         let Some((syscall, start)) = self.open.take(event.thread) else { return Ok(()) };
         let name = syscall.known_name().unwrap_or_default();
-        if ret.is_none() && !matches!(name, "exit" | "exit_group") {
+        let mut roles = self.roles.iter().zip(self.latency.selection.selectors());
+        let mut any_exit_passes = || {
+            roles.any(|(role, selector)| {
+                matches!(role, Role::Exit { .. }) && !selector.is_filtered()
+            })
+        };
+        if ret.is_none() && !(matches!(name, "exit" | "exit_group") && any_exit_passes()) {
             self.latency.give_up(1);
             return Ok(());
         }

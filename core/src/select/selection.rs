@@ -103,6 +103,11 @@ impl Selection {
         }
     }
 
+    /// Makes a selector untraced, as if it had the attribute.
+    pub fn untrace(&mut self, selector: usize) {
+        self.selectors[selector].untraced = true;
+    }
+
     /// Whether every item has reached its `-N`.
     pub fn is_exhausted(&self) -> bool {
         self.allowances.iter().all(|left| *left == 0)
@@ -121,6 +126,11 @@ fn look_up(
     let offered = || setup.offered().filter(|offer| Some(offer.source) == source);
     let chosen = offered()
         .filter(|offer| event.as_ref().map_or(offer.is_default, |name| offer.schema.name == *name));
+    if item.attributes.stack && chosen.clone().any(|offer| !offer.is_default) {
+        return Err(Error::new(format!(
+            "this event has no stack; {profiler}//stack/ gives those that do"
+        )));
+    }
     let chosen: Vec<_> = chosen.map(|offer| (offer.kind, offer.schema.clone())).collect();
     if chosen.is_empty() {
         let names: Vec<_> = offered().map(|offer| &*offer.schema.name).collect();
@@ -170,6 +180,11 @@ impl Selector {
             max_stack: attributes.max_stack,
             item: 0,
         })
+    }
+
+    /// Whether it has a filter.
+    pub fn is_filtered(&self) -> bool {
+        self.predicate.is_some()
     }
 
     /// The stack to show with one of its events: the event's own, or else the first among its fields.

@@ -158,16 +158,28 @@ impl Item {
         let options =
             first.filter(|part| profiler.is_some() && part.text.trim_start().starts_with('-'));
         if let Some(filter) = first.filter(|_| options.is_none()) {
+            if Attributes::default().add(filter).is_ok() && !filter.text.contains("==") {
+                return Err((
+                    filter.at,
+                    format!(
+                        "the first place is for a filter or options; write {name}//{}/",
+                        filter.text
+                    ),
+                ));
+            }
             attributes.set_filter(filter.clone())?;
         }
         let what = match (profiler, event) {
             (Some(profiler), _) => {
                 let text = options.cloned().unwrap_or(Part { at, ..Part::default() });
-                let options = source_options(profiler, &text, attributes.stack)?;
                 let has_stacks = profiler
                     .command()
                     .get_arguments()
                     .any(|option| option.get_short() == Some('g'));
+                if attributes.stack && !has_stacks {
+                    return Err((at, format!("the events of {system} have no stacks")));
+                }
+                let options = source_options(profiler, &text, attributes.stack)?;
                 let with_stack =
                     has_stacks.then(|| source_options(profiler, &text, true)).transpose()?;
                 attributes.limit = options.get_one(LIMIT).copied();
@@ -302,6 +314,10 @@ mod tests {
         let error = |text: &str| text.parse::<EventList>().unwrap_err().to_string();
         assert!(error("a:b//top-by=x/").ends_with("untraced\n  a:b//top-by=x/\n       ^"));
         assert!(error("a:b//top-by=x/").contains("no attribute \"top-by=x\""));
+        assert!(
+            error("a:b/stack/").contains("write a:b//stack/")
+                && "a:b/key==1/".parse::<EventList>().is_ok()
+        );
         assert!(error("a:b,,c:d").ends_with("\n  a:b,,c:d\n      ^"));
         assert!(
             error("a:b/x=='y/").contains("not closed") && error("uprobe:f").contains("function@")

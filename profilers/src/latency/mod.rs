@@ -66,7 +66,9 @@ pub(crate) struct Latency {
     blind_until: Nanos,
     /// In this window, the starts that were given up.
     unmatched: u64,
-    had_spans: bool,
+    spans: u64,
+    /// `-N`.
+    limit: u64,
 }
 
 impl Latency {
@@ -87,6 +89,7 @@ impl Latency {
             selection,
             options: options.clone(),
             is_source: setup.is_source(),
+            limit: setup.take_event_limit().unwrap_or(u64::MAX),
             ..Self::default()
         })
     }
@@ -153,11 +156,17 @@ impl Latency {
         event: &Event,
         context: &mut Context,
     ) -> Result<bool, Error> {
+        if self.spans == self.limit {
+            return Ok(false);
+        }
         if span.start.time < self.blind_until {
             self.unmatched += 1;
             return Ok(false);
         }
-        self.had_spans = true;
+        self.spans += 1;
+        if self.spans == self.limit {
+            context.close();
+        }
         let window = Window { start: span.start.time, end: event.time };
         let is_long = self.options.than.map(|than| window.end - window.start > than.span);
         if self.is_source {
@@ -210,7 +219,7 @@ impl Latency {
 
     /// `reason` is the likely one for an empty result.
     pub(crate) fn deinit(&self, reason: &str, context: &mut Context) {
-        if context.has_run() && !self.had_spans && !self.is_source {
+        if context.has_run() && self.spans == 0 && !self.is_source {
             context.report(Report::Note(reason.into()));
         }
     }

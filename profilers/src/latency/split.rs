@@ -63,7 +63,7 @@ pub(super) struct Split {
 }
 
 impl Split {
-    /// Uses the first `task-state` that the selection has.
+    /// Uses one of the `task-state`s that the selection has: if it can, one that leaves no stay out.
     pub(super) fn new(selection: &Selection, setup: &mut Setup) -> Option<Self> {
         let offer = |source, name: &str| {
             setup
@@ -71,11 +71,11 @@ impl Split {
                 .find(|offer| Some(offer.source) == source && offer.schema.name == name)
                 .map(|offer| offer.kind)
         };
-        let (source, stay) = selection
-            .selectors()
-            .iter()
-            .find_map(|selector| Some((selector.source, offer(selector.source, Stay::NAME)?)))?;
-        let unknown = offer(source, UnknownTime::NAME);
+        let sources = selection.selectors().iter().map(|selector| selector.source);
+        let sources = sources.filter_map(|source| {
+            Some((offer(source, Stay::NAME)?, offer(source, UnknownTime::NAME)))
+        });
+        let (stay, unknown) = sources.min_by_key(|(_, unknown)| unknown.is_none())?;
         [Some(stay), unknown].into_iter().flatten().for_each(|kind| setup.want(kind));
         Some(Self { stay, unknown, threads: PerThread::default() })
     }

@@ -47,6 +47,13 @@ fn a_pair_is_split_by_state_and_shows_what_lay_between() {
 }
 
 #[test]
+fn stays_beside_other_events_split_pairs_and_end_none() {
+    let rows =
+        run("multi-trace -e a:in -e a:out,task-state/-S/,task-state -k common_pid", slow_call);
+    assert_eq!(rows.of("pair").only()["states"], json!({"R": 17, "RD": 3, "S": 70}));
+}
+
+#[test]
 fn a_source_that_leaves_stays_out_gives_unknown_time_and_no_guess() {
     let rows = run("multi-trace -e a:in -e a:out,task-state/-S/untraced/ -k common_pid", slow_call);
     assert_eq!(rows.of("pair").only()["states"], json!({"S": 70, "unknown": 20}));
@@ -161,10 +168,18 @@ fn a_profilers_events_take_its_options_and_the_kernels_filters() {
 }
 
 #[test]
-fn a_count_for_trace_is_of_the_events_that_it_prints() {
+fn a_count_is_of_what_is_printed_or_measured() {
+    assert_eq!(
+        first_two("trace -e task-state:stay/state==S/").of("event").column("time_ns"),
+        [15, 25]
+    );
+    assert_eq!(first_two("rundelay").of("pair").sum("calls"), 2);
+}
+
+fn first_two(command_line: &str) -> Rows {
     let mut plan = whole_system();
     plan.event_limit = Some(2);
-    let mut engine = started(alone("trace -e task-state:stay/state==S/"), plan);
+    let mut engine = started(alone(command_line), plan);
     let mut script = Script::default();
     script.born(7, 7, "seven", 1);
     (1..5).for_each(|nth| {
@@ -172,7 +187,7 @@ fn a_count_for_trace_is_of_the_events_that_it_prints() {
     });
     engine.feed(&mut script.round(100));
     assert!(engine.is_finished());
-    assert_eq!(rows(engine.output()).of("event").column("time_ns"), [15, 25]);
+    rows(engine.output())
 }
 
 #[test]
@@ -212,6 +227,7 @@ fn what_cannot_work_is_refused_with_its_reason() {
     assert!(refusal("multi-trace -e a:b").contains("two or more"));
     assert!(refusal("syscalls -e a:b").contains("raw_syscalls:sys_enter"));
     assert!(refusal("rundelay -e sched:sched_wakeup/pid==1/").contains("takes no filter"));
+    assert!(refusal("trace -e task-state:stay//stack/").contains("has no stack"));
     assert!(refusal("task-state --raw").contains("is for a source"));
     assert!(refusal("trace -e 'profile/-F 10/,profile/-F 20/'").contains("one way only"));
 }

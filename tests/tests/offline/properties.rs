@@ -28,7 +28,9 @@ struct Collector {
 impl Device for Collector {
     fn init(&mut self, setup: &mut Setup) -> Outcome {
         self.stay = Some(setup.want_named(Stay::NAME)?);
-        setup.want_named(UnknownTime::NAME).map(drop)
+        // A source that leaves some states out has no such event.
+        let _ = setup.want_named(UnknownTime::NAME);
+        Ok(())
     }
 
     fn sample(&mut self, batch: Batch, context: &mut Context) -> Outcome {

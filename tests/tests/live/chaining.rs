@@ -256,7 +256,7 @@ fn lost_events_are_counted_and_no_pair_spans_them(live: &Live) {
 
 fn each_form_of_timestamp_keeps_its_promise(live: &Live) {
     let stamps = |form: &str| {
-        let text = finish(&mut prof(live, &format!("trace -e task-state/--raw/,task-state --timestamp {form} -- sh -c '{WORKLOAD} handoff 200 >/dev/null'"))).stdout;
+        let text = finish(&mut prof(live, &format!("trace -e task-state/--raw/,task-state --timestamp {form} -- sh -c '{WORKLOAD} sleep 60 1 >/dev/null'"))).stdout;
         let lines = text.lines().filter(|line| line.contains(" task-state:"));
         let stamps: Vec<String> = lines
             .map(|line| line.split(' ').take(if form == "wall" { 2 } else { 1 }).collect())

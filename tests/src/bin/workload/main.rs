@@ -124,9 +124,11 @@ fn work(workload: Workload) {
             pair(|index| {
                 pin_to(index);
                 let (mut input, mut output) = (&pipes[index].0, &pipes[1 - index].1);
+                // There is one byte between them, so one of the two always has to wait.
+                output.write_all(&b"."[index..]).unwrap();
                 for _ in 0..times {
-                    output.write_all(b".").unwrap();
                     input.read_exact(&mut [0]).unwrap();
+                    output.write_all(b".").unwrap();
                 }
             });
         }

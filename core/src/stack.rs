@@ -25,6 +25,11 @@ impl Frame {
     /// The outermost frame of a stack that is cut short.
     pub const TRUNCATED: &str = "[truncated]";
 
+    /// How many of a stack's frames, from the innermost, are the kernel's.
+    pub fn count_kernel(frames: &[Self]) -> usize {
+        frames.iter().take_while(|frame| frame.kernel).count()
+    }
+
     /// A frame that is not the kernel's.
     pub fn user(name: &str) -> Self {
         Self { name: name.into(), kernel: false }
@@ -163,7 +168,12 @@ pub struct Sampling {
 impl StackNeeds {
     /// Whether any stack is wanted.
     pub fn any(&self) -> bool {
-        self.waits_over.is_some() || self.sampling.is_some() || self.at_events
+        self.of_waits_or_samples() || self.at_events
+    }
+
+    /// Whether a backend must take any. Those of traced events come with the events.
+    pub fn of_waits_or_samples(&self) -> bool {
+        self.waits_over.is_some() || self.sampling.is_some()
     }
 
     pub(crate) fn union(self, other: Self) -> Self {

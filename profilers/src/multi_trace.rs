@@ -5,8 +5,8 @@ use std::mem::offset_of;
 use bytemuck::{Pod, Zeroable};
 use prof_core::select::{EventList, Operand, Scalar, Selector};
 use prof_core::{
-    Batch, Context, Device, Error, Event, FieldType, Filter, Gap, Kind, Nanos, Outcome, Schema,
-    Setup, Sources, Window, sched,
+    Batch, Context, Device, Error, Event, FieldType, Filter, Gap, Nanos, Outcome, Schema, Setup,
+    Sources, Window, sched,
 };
 use rustc_hash::FxHashMap;
 
@@ -70,12 +70,12 @@ struct MultiTrace {
     latency: Latency,
     /// By step and key: the selector that started it, and the start.
     open: FxHashMap<(usize, Scalar), (usize, Start)>,
-    pair: Option<Kind>,
+    steps: usize,
 }
 
 impl From<Options> for MultiTrace {
     fn from(options: Options) -> Self {
-        Self { options, latency: Latency::default(), open: FxHashMap::default(), pair: None }
+        Self { options, latency: Latency::default(), open: FxHashMap::default(), steps: 0 }
     }
 }
 
@@ -86,7 +86,8 @@ impl Device for MultiTrace {
 
     fn init(&mut self, setup: &mut Setup) -> Outcome {
         let Options { events, key, latency } = &self.options;
-        self.latency = Latency::new(Form::Pairs, latency, events, key.as_deref(), setup)?;
+        self.latency =
+            Latency::new(Form::Pairs, Pair::schema(), latency, events, key.as_deref(), setup)?;
         // Beside other events, stays are there for the split: as ends, they would cut every pair short.
         let selectors = self.latency.selection.selectors().to_vec();
         let is_stay = |selector: &Selector| selector.event_type.schema.name == Stay::NAME;
@@ -105,7 +106,7 @@ impl Device for MultiTrace {
         if steps < 2 || (0..steps).any(|step| !traced().any(|selector| selector.list == step)) {
             return Err(Error::new("give two or more -e, each with an event that is not untraced"));
         }
-        self.pair = Some(setup.emits(Pair::schema())?);
+        self.steps = steps;
         Ok(())
     }
 
@@ -114,12 +115,6 @@ impl Device for MultiTrace {
     }
 
     fn sample(&mut self, batch: Batch, context: &mut Context) -> Outcome {
-        let selectors = self.latency.selection.selectors();
-        let last_step = selectors
-            .iter()
-            .filter(|selector| !selector.untraced)
-            .map(|selector| selector.list)
-            .max();
         let mut matches = Vec::new();
         for event in batch.events() {
             self.latency.see(batch, event, context, &mut matches);
@@ -131,7 +126,7 @@ impl Device for MultiTrace {
                 if let Some(before) = step.checked_sub(1) {
                     self.end(before, index, key.clone(), event, context)?;
                 }
-                if Some(step) != last_step {
+                if step + 1 < self.steps {
                     self.start(step, index, key, event, context);
                 }
             }
@@ -201,10 +196,7 @@ impl MultiTrace {
         };
         let span =
             Span { start, label: Label::Selectors(from, selector), key: Some(key), failed: false };
-        if let (true, Some(kind)) = (self.latency.end(span, event, context)?, self.pair) {
-            context.emit_like(event, kind, bytemuck::bytes_of(&pair));
-        }
-        Ok(())
+        self.latency.end(span, || pair, event, context)
     }
 
     /// A start that goes by a thread's id must not be ended by the next thread to get that id.

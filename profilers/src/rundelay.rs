@@ -2,7 +2,7 @@
 
 use prof_core::select::EventList;
 use prof_core::{
-    Batch, Context, Device, Error, FieldType, Filter, Kind, NameFilter, Outcome, PerThread, Schema,
+    Batch, Context, Device, Error, FieldType, Filter, NameFilter, Outcome, PerThread, Schema,
     Setup, Sources, State, Window, sched,
 };
 
@@ -48,12 +48,11 @@ struct RunDelay {
     latency: Latency,
     /// The threads whose latest stay was on a CPU, and its end.
     ran_until: PerThread<prof_core::Nanos>,
-    delay: Option<Kind>,
 }
 
 impl From<Options> for RunDelay {
     fn from(options: Options) -> Self {
-        Self { options, latency: Latency::default(), ran_until: PerThread::default(), delay: None }
+        Self { options, latency: Latency::default(), ran_until: PerThread::default() }
     }
 }
 
@@ -73,12 +72,12 @@ impl Device for RunDelay {
     fn init(&mut self, setup: &mut Setup) -> Outcome {
         self.latency = Latency::new(
             Form::RunDelays,
+            delay_schema(),
             &self.options.latency,
             &self.options.lists()?,
             None,
             setup,
         )?;
-        self.delay = Some(setup.emits(delay_schema())?);
         Ok(())
     }
 
@@ -113,13 +112,8 @@ impl Device for RunDelay {
                 key: None,
                 failed: false,
             };
-            if let (true, Some(kind)) = (self.latency.end(span, event, context)?, self.delay) {
-                context.emit_like(
-                    event,
-                    kind,
-                    bytemuck::bytes_of(&[stay.start.0, stay.duration.0, preempted.into()]),
-                );
-            }
+            let fields = || [stay.start.0, stay.duration.0, preempted.into()];
+            self.latency.end(span, fields, event, context)?;
         }
         Ok(())
     }

@@ -81,10 +81,7 @@ impl Serialize for StackFields<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut map = serializer.serialize_map(Some(2))?;
         map.serialize_entry("stack", &self.0.iter().map(|frame| &*frame.name).collect::<Vec<_>>())?;
-        map.serialize_entry(
-            "kernel_frames",
-            &self.0.iter().take_while(|frame| frame.kernel).count(),
-        )?;
+        map.serialize_entry("kernel_frames", &Frame::count_kernel(self.0))?;
         map.end()
     }
 }

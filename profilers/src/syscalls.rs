@@ -6,8 +6,8 @@ use std::mem::offset_of;
 use bytemuck::{Pod, Zeroable};
 use prof_core::select::EventList;
 use prof_core::{
-    Batch, Context, Device, Error, Event, Extent, Field, FieldType, Filter, Gap, Kind, Nanos,
-    Outcome, PerThread, Schema, Setup, Sources, Window, sched,
+    Batch, Context, Device, Error, Event, Extent, Field, FieldType, Filter, Gap, Nanos, Outcome,
+    PerThread, Schema, Setup, Sources, Window, sched,
 };
 
 use crate::latency::{Form, Label, Latency, LatencyOptions, Span, Start};
@@ -93,18 +93,11 @@ struct Syscalls {
     roles: Vec<Role>,
     /// By thread, never by number: `rt_sigreturn` exits under another.
     open: PerThread<(Syscall, Start)>,
-    call: Option<Kind>,
 }
 
 impl From<Options> for Syscalls {
     fn from(options: Options) -> Self {
-        Self {
-            options,
-            latency: Latency::default(),
-            roles: Vec::new(),
-            open: PerThread::default(),
-            call: None,
-        }
+        Self { options, latency: Latency::default(), roles: Vec::new(), open: PerThread::default() }
     }
 }
 
@@ -129,6 +122,7 @@ impl Device for Syscalls {
     fn init(&mut self, setup: &mut Setup) -> Outcome {
         self.latency = Latency::new(
             Form::Syscalls,
+            Call::schema(),
             &self.options.latency,
             &self.options.lists()?,
             None,
@@ -157,7 +151,6 @@ impl Device for Syscalls {
         {
             return Err(misuse());
         }
-        self.call = Some(setup.emits(Call::schema())?);
         Ok(())
     }
 
@@ -233,10 +226,10 @@ impl Syscalls {
             duration: event.time - start.time,
         };
         let span = Span { start, label: Label::Syscall(syscall), key: None, failed };
-        if let (true, Some(kind)) = (self.latency.end(span, event, context)?, self.call) {
+        let named = || {
             call.name.iter_mut().zip(syscall.name().bytes()).for_each(|(slot, byte)| *slot = byte);
-            context.emit_like(event, kind, bytemuck::bytes_of(&call));
-        }
-        Ok(())
+            call
+        };
+        self.latency.end(span, named, event, context)
     }
 }

@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 
 use prof_core::report::{Events, Listed};
+use prof_core::stack::Frame;
 use prof_core::{Field, FieldType, FieldValue, Integer};
 
 use super::harmless;
@@ -98,7 +99,7 @@ pub(super) fn write_text(
             None | Some([]) => {}
             Some([only]) => write_words(out, &[" in ", &harmless(&only.name)])?,
             Some(frames) => {
-                let in_kernel = frames.iter().take_while(|frame| frame.kernel).count();
+                let in_kernel = Frame::count_kernel(frames);
                 write_words(
                     out,
                     &[&stacks.render("stack", frames.iter().map(|frame| &*frame.name), in_kernel)],
@@ -156,11 +157,7 @@ pub(super) fn write_json(
                 &mut *out,
                 &frames.iter().map(|frame| &*frame.name).collect::<Vec<_>>(),
             )?;
-            write!(
-                out,
-                r#","kernel_frames":{}"#,
-                frames.iter().take_while(|frame| frame.kernel).count()
-            )?;
+            write!(out, r#","kernel_frames":{}"#, Frame::count_kernel(frames))?;
         }
         out.write_all(if events.within.is_some() { b",\"detail\":true}\n" } else { b"}\n" })?;
     }

@@ -8,8 +8,8 @@ mod split;
 use prof_core::report::Report;
 use prof_core::select::{EventList, Operand, Scalar, Selection};
 use prof_core::{
-    Batch, Context, Cpu, Error, Event, Filter, Gap, GapCause, Nanos, Outcome, Setup, Thread,
-    ThreadId, TypedTime, Window, sched,
+    Batch, Context, Cpu, Error, Event, Filter, Gap, GapCause, Kind, Nanos, Outcome, Payload,
+    Schema, Setup, Thread, ThreadId, TypedTime, Window, sched,
 };
 
 use crate::stacks::StackOptions;
@@ -61,7 +61,8 @@ pub(crate) struct Latency {
     split: Option<Split>,
     history: Option<History>,
     table: Table,
-    is_source: bool,
+    /// As a source it emits spans of this kind, and reports nothing.
+    emits: Option<Kind>,
     /// A span that starts before this touches a gap.
     blind_until: Nanos,
     /// In this window, the starts that were given up.
@@ -74,6 +75,7 @@ pub(crate) struct Latency {
 impl Latency {
     pub(crate) fn new(
         form: Form,
+        event: Schema,
         options: &LatencyOptions,
         lists: &[EventList],
         key: Option<&str>,
@@ -83,12 +85,12 @@ impl Latency {
         let selection = Selection::new(lists, key, false, setup)?;
         setup.want(sched::LEAVE);
         Ok(Self {
-            split: Split::new(&selection, setup).filter(|_| form != Form::RunDelays),
+            split: (form != Form::RunDelays).then(|| Split::new(&selection, setup)).flatten(),
             history: options.detail.map(History::new),
             table: Table::new(form),
             selection,
             options: options.clone(),
-            is_source: setup.is_source(),
+            emits: setup.is_source().then(|| setup.emits(event)).transpose()?,
             limit: setup.take_event_limit().unwrap_or(u64::MAX),
             ..Self::default()
         })
@@ -148,20 +150,21 @@ impl Latency {
         self.unmatched += starts as u64;
     }
 
-    /// Ends a span at an event. Returns whether a source should emit it.
+    /// Ends a span at an event. A source emits it, with these `fields`.
     #[inline]
-    pub(crate) fn end(
+    pub(crate) fn end<P: Payload>(
         &mut self,
         mut span: Span,
+        fields: impl FnOnce() -> P,
         event: &Event,
         context: &mut Context,
-    ) -> Result<bool, Error> {
+    ) -> Outcome {
         if self.spans == self.limit {
-            return Ok(false);
+            return Ok(());
         }
         if span.start.time < self.blind_until {
             self.unmatched += 1;
-            return Ok(false);
+            return Ok(());
         }
         self.spans += 1;
         if self.spans == self.limit {
@@ -169,8 +172,11 @@ impl Latency {
         }
         let window = Window { start: span.start.time, end: event.time };
         let is_long = self.options.than.map(|than| window.end - window.start > than.span);
-        if self.is_source {
-            return Ok(is_long.unwrap_or(true));
+        if let Some(kind) = self.emits {
+            if is_long.unwrap_or(true) {
+                context.emit_like(event, kind, bytemuck::bytes_of(&fields()));
+            }
+            return Ok(());
         }
         if span.start.id == event.thread {
             span.start.thread = context.thread(event.thread);
@@ -185,7 +191,7 @@ impl Latency {
             }
         }
         self.table.add(span, window.end - window.start, states, self.options.perins);
-        Ok(false)
+        Ok(())
     }
 
     /// Forgets a thread. It comes last, since a span may end as its thread does.
@@ -209,7 +215,7 @@ impl Latency {
         open: usize,
         context: &mut Context,
     ) -> Outcome {
-        if self.is_source {
+        if self.emits.is_some() {
             return Ok(());
         }
         context.report(Report::Heading(window, None));
@@ -219,7 +225,7 @@ impl Latency {
 
     /// `reason` is the likely one for an empty result.
     pub(crate) fn deinit(&self, reason: &str, context: &mut Context) {
-        if context.has_run() && self.spans == 0 && !self.is_source {
+        if context.has_run() && self.spans == 0 && self.emits.is_none() {
             context.report(Report::Note(reason.into()));
         }
     }

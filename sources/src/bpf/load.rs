@@ -61,7 +61,7 @@ pub(super) fn load(
     }
     drop(raw_types);
     let with_stacks = |count: u32| {
-        if stacks.waits_over.is_some() || stacks.sampling.is_some() { count } else { 1 }
+        if stacks.of_waits_or_samples() { count } else { 1 }
     };
     let scope_bits = match (settings.by_process, settings.by_thread) {
         (0, 0) => 64,

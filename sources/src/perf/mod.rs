@@ -76,8 +76,7 @@ pub(crate) fn open(
     let buffers = buffers.into_iter().map(|buffer| (buffer, Timers::default())).collect();
     let open_stacks =
         || StackBuffers::open(scope, needs.stacks, settings, &formats, &filters, notes);
-    let has_stacks = needs.stacks.waits_over.is_some() || needs.stacks.sampling.is_some();
-    let stacks = has_stacks.then(open_stacks).transpose()?;
+    let stacks = needs.stacks.of_waits_or_samples().then(open_stacks).transpose()?;
     Ok(Box::new(PerfTap {
         buffers,
         stacks,

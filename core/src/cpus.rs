@@ -3,12 +3,14 @@
 use std::fmt;
 use std::str::FromStr;
 
+use bytemuck::{Pod, Zeroable};
 use serde::Serialize;
 
 use crate::Error;
 
 /// A CPU's number.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Pod, Zeroable)]
 #[repr(transparent)]
 pub struct Cpu(pub u16);
 

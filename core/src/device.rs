@@ -1,13 +1,7 @@
-//! What a profiler implements, and what it may ask of the engine.
+//! What a profiler implements.
 
-use crate::engine::{Emitted, Threads};
-use crate::event::Span;
-use crate::report::{Output, Report};
-use crate::stack::{Frames, Stack, StackId, StackNeeds, Stacks};
-use crate::{
-    Batch, Cpu, Event, Gap, Kind, NameFilter, Nanos, Payload, Schema, Setup, StateSet, Thread,
-    ThreadId, Window,
-};
+use crate::stack::StackNeeds;
+use crate::{Batch, Context, Gap, NameFilter, Setup, StateSet, Thread, Window};
 
 /// Something that went wrong, in words for the user.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -24,14 +18,31 @@ impl Error {
 /// How a callback went. An error closes the device and sends its consumers a gap.
 pub type Outcome = Result<(), Error>;
 
-/// Devices that feed another, each with its name.
-pub type Sources = Vec<(String, Box<dyn Device>)>;
+/// A profiler to run ahead of a device and feed it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Source {
+    /// Its name.
+    pub profiler: String,
+    /// Its options, as on its command line.
+    pub options: Vec<String>,
+}
+
+impl Source {
+    /// As in `Source::new("task-state", ["--than", "1ms"])`.
+    pub fn new<'a>(profiler: &str, options: impl IntoIterator<Item = &'a str>) -> Self {
+        Self { profiler: profiler.into(), options: options.into_iter().map(Into::into).collect() }
+    }
+}
+
+/// The profilers that feed a device.
+pub type Sources = Vec<Source>;
 
 /// One running instance of a profiler. The engine calls its methods in the order written here,
 /// repeating `sample`, `lost`, `interval` and `fork`, and never one within another.
 #[allow(unused_variables)]
 pub trait Device {
-    /// Devices to run ahead of this one and feed it.
+    /// Profilers to run ahead of this device and feed it.
     fn sources(&self) -> Result<Sources, Error> {
         Ok(Vec::new())
     }
@@ -99,101 +110,5 @@ impl Default for Filter {
             every_cpu: false,
             stacks: StackNeeds::default(),
         }
-    }
-}
-
-/// What a running device may do.
-pub struct Context<'a> {
-    pub(crate) now: Nanos,
-    pub(crate) has_run: bool,
-    pub(crate) process: Option<Thread>,
-    pub(crate) threads: &'a Threads,
-    pub(crate) schemas: &'a [Schema],
-    pub(crate) emitted: &'a mut Emitted,
-    pub(crate) stacks: &'a mut Stacks,
-    pub(crate) output: &'a mut dyn Output,
-    pub(crate) close_requested: bool,
-}
-
-impl Context<'_> {
-    /// The watermark: no later batch holds an earlier event.
-    pub fn now(&self) -> Nanos {
-        self.now
-    }
-
-    /// Whether the device was ever enabled. `deinit` comes even if the run failed to start.
-    pub fn has_run(&self) -> bool {
-        self.has_run
-    }
-
-    /// For a clone, its process's main thread under its latest name.
-    pub fn process(&self) -> Option<Thread> {
-        self.process
-    }
-
-    /// A thread's ids and name as of the events being shown.
-    pub fn thread(&self, id: ThreadId) -> Thread {
-        self.threads.describe(id)
-    }
-
-    /// The name and fields of a kind of event.
-    pub fn schema(&self, kind: Kind) -> Option<&Schema> {
-        self.schemas.get(kind.index())
-    }
-
-    /// The stack that a field of an event being shown refers to, if any.
-    pub fn stack(&self, id: StackId) -> Option<Stack> {
-        self.stacks.get(id)
-    }
-
-    /// A field that refers to `stack`, for an event about to be emitted.
-    pub fn share(&mut self, stack: Option<Stack>) -> StackId {
-        self.stacks.share(stack)
-    }
-
-    /// Unwinds and names a stack. This is slow.
-    pub fn frames(&mut self, stack: &Stack) -> Frames {
-        self.stacks.frames(stack, self.output)
-    }
-
-    /// Whether any device consumes this kind.
-    #[inline]
-    pub fn is_wanted(&self, kind: Kind) -> bool {
-        self.emitted.wanted.get(kind.index()) == Some(&true)
-    }
-
-    /// Sends an event to this device's consumers. `time` is that of an event in the batch being
-    /// shown, or [`now`](Self::now).
-    #[inline]
-    pub fn emit(
-        &mut self,
-        kind: Kind,
-        time: Nanos,
-        thread: ThreadId,
-        cpu: Cpu,
-        fields: &impl Payload,
-    ) {
-        let like =
-            Event { time, thread, kind, cpu, stack: StackId::NONE, payload: Span::default() };
-        self.emit_like(&like, kind, bytemuck::bytes_of(fields));
-    }
-
-    /// Sends an event with the time, thread, CPU and stack of `like`.
-    #[inline(always)]
-    pub fn emit_like(&mut self, like: &Event, kind: Kind, fields: &[u8]) {
-        if self.is_wanted(kind) {
-            let payload = Span::append_bytes(&mut self.emitted.bytes, fields);
-            self.emitted.events.push(Event { kind, payload, ..*like });
-        }
-    }
-
-    /// Adds to the run's output.
-    pub fn report(&mut self, report: Report) {
-        self.output.report(report);
-    }
-
-    /// Asks to be closed once this call returns: a last `interval`, then `deinit`.
-    pub fn close(&mut self) {
-        self.close_requested = true;
     }
 }

@@ -1,6 +1,6 @@
 //! What devices are shown: events in batches, and gaps.
 
-use bytemuck::{CheckedBitPattern, NoUninit};
+use bytemuck::{CheckedBitPattern, NoUninit, Pod, Zeroable};
 use serde::Serialize;
 
 use crate::stack::StackId;
@@ -8,7 +8,7 @@ use crate::{Cpu, Nanos, ThreadId};
 
 /// Which sort of event this is. The scheduler's kinds are constants in [`sched`](crate::sched);
 /// the others are handed out by [`Setup`](crate::Setup).
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Pod, Zeroable)]
 #[repr(transparent)]
 pub struct Kind(pub(crate) u16);
 
@@ -20,7 +20,7 @@ impl Kind {
 }
 
 /// Something that happened to one thread. Its fields are in the [`Batch`] that holds it.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub struct Event {
     /// When.
@@ -34,14 +34,23 @@ pub struct Event {
     /// Its stack, if one was taken with it.
     pub stack: StackId,
     pub(crate) payload: Span,
+    pub(crate) reserved: u32,
+}
+
+impl Event {
+    /// An event with no stack.
+    #[inline]
+    pub(crate) fn new(time: Nanos, thread: ThreadId, kind: Kind, cpu: Cpu, payload: Span) -> Self {
+        Self { time, thread, kind, cpu, stack: StackId::NONE, payload, reserved: 0 }
+    }
 }
 
 /// Where an event's fields are among its batch's bytes.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 #[repr(C)]
 pub(crate) struct Span {
     pub(crate) offset: u32,
-    length: u32,
+    pub(crate) length: u32,
 }
 
 impl Span {

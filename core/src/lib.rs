@@ -47,6 +47,9 @@
 
 #![forbid(unsafe_code)]
 
+#[doc(hidden)]
+pub mod bridge;
+mod context;
 mod cpus;
 mod device;
 mod distribution;
@@ -63,17 +66,19 @@ mod setup;
 pub mod source;
 pub mod stack;
 mod state;
+pub mod stay;
 mod thread;
 mod time;
 
 pub use cpus::{Cpu, CpuSet};
-pub use device::{Context, Device, Error, Filter, Outcome, Sources};
+pub use context::Context;
+pub use device::{Device, Error, Filter, Outcome, Source, Sources};
 pub use distribution::{Distribution, Quantiles};
 pub use engine::{Counters, Engine, Graph, NodeId, Plan};
 pub use event::{Batch, Event, Gap, GapCause, Kind, Payload};
 pub use names::{Comm, NameFilter};
 pub use order::Sorter;
-pub use registry::{Profiler, profilers};
+pub use registry::{Profiler, profiler, profilers};
 pub use schema::{Extent, Field, FieldType, FieldValue, Integer, Names, Schema};
 pub use setup::{Offer, Setup};
 pub use state::{State, StateSet};

@@ -1,32 +1,31 @@
-//! The list of profilers, gathered at link time.
+//! The list of profilers: those gathered at link time, and those that plugins add.
 
-use clap::{ArgMatches, Args, Command};
+use std::fmt;
+use std::sync::{Mutex, PoisonError};
 
-use crate::{Device, Schema};
+use clap::{Arg, ArgAction, ArgMatches, Args, Command, value_parser};
+
+use crate::bridge::Maker;
+use crate::{Device, Error, Schema, Source};
+
+/// The id of `-N` among a source's options.
+pub(crate) const SOURCE_LIMIT: &str = "source-limit";
 
 /// A kind of device, with a name and options. See [`register_profiler!`](crate::register_profiler).
-#[derive(Debug)]
 pub struct Profiler {
     name: &'static str,
-    events: fn() -> Vec<Schema>,
-    add_options: fn(Command) -> Command,
-    create: fn(&ArgMatches) -> Result<Box<dyn Device>, clap::Error>,
+    version: &'static str,
+    maker: &'static dyn Maker,
 }
 
 inventory::collect!(Profiler);
 
+static ADDED: Mutex<Vec<&'static Profiler>> = Mutex::new(Vec::new());
+
 impl Profiler {
     #[doc(hidden)]
-    pub const fn new<O: Args, D: Device + From<O> + 'static>(
-        name: &'static str,
-        events: fn() -> Vec<Schema>,
-    ) -> Self {
-        Self {
-            name,
-            events,
-            add_options: O::augment_args,
-            create: |matches| Ok(Box::new(D::from(O::from_arg_matches(matches)?))),
-        }
+    pub const fn new(name: &'static str, version: &'static str, maker: &'static dyn Maker) -> Self {
+        Self { name, version, maker }
     }
 
     /// Its name on the command line.
@@ -34,34 +33,127 @@ impl Profiler {
         self.name
     }
 
+    /// The version of the package that it came in.
+    pub fn version(&self) -> &'static str {
+        self.version
+    }
+
     /// The events that it can emit as a source.
     pub fn events(&self) -> Vec<Schema> {
-        (self.events)()
+        self.maker.events()
     }
 
     /// Its subcommand, with its own options and help.
     pub fn command(&self) -> Command {
-        (self.add_options)(Command::new(self.name))
+        self.maker.describe(Command::new(self.name))
     }
 
     /// A device with the options that [`command`](Self::command) parsed.
     pub fn create(&self, matches: &ArgMatches) -> Result<Box<dyn Device>, clap::Error> {
-        (self.create)(matches)
+        self.maker.create(matches)
+    }
+
+    /// Reads its own options, and those of the common ones that perf-prof's users give to a source.
+    pub(crate) fn parse_as_source(&self, options: &[String]) -> Result<ArgMatches, Error> {
+        let limit = value_parser!(u64).range(1..);
+        let command = self.command().no_binary_name(true).disable_help_flag(true);
+        let command = command.args_override_self(true).args([
+            Arg::new(SOURCE_LIMIT).short('N').long("exit-N").value_parser(limit),
+            Arg::new("mmap-pages").short('m').long("mmap-pages").value_parser(value_parser!(u32)),
+            Arg::new("order").long("order").action(ArgAction::SetTrue),
+        ]);
+        command.try_get_matches_from(options).map_err(|error| self.refusal_as_source(&error))
+    }
+
+    fn refusal_as_source(&self, error: &clap::Error) -> Error {
+        Error::new(format!("{} as a source: {}", self.name, Error::from(error)))
     }
 }
 
-/// Every profiler linked into the program, by name.
+/// The reason alone, without the usage that follows it.
+impl From<&clap::Error> for Error {
+    fn from(error: &clap::Error) -> Self {
+        let text = error.to_string();
+        Self::new(text.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default().trim())
+    }
+}
+
+impl fmt::Debug for Profiler {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(self.name)
+    }
+}
+
+impl Source {
+    pub(crate) fn create(&self) -> Result<Box<dyn Device>, Error> {
+        let name = &self.profiler;
+        let unknown = || Error::new(format!("it needs the profiler {name}, which is not loaded"));
+        let profiler = profiler(name).ok_or_else(unknown)?;
+        let matches = profiler.parse_as_source(&self.options)?;
+        profiler.create(&matches).map_err(|error| profiler.refusal_as_source(&error))
+    }
+}
+
+/// Every profiler in the program, by name.
 pub fn profilers() -> Vec<&'static Profiler> {
-    let mut all: Vec<_> = inventory::iter::<Profiler>.into_iter().collect();
+    let mut all = ADDED.lock().unwrap_or_else(PoisonError::into_inner).clone();
+    all.extend(inventory::iter::<Profiler>);
     all.sort_by_key(|profiler| profiler.name);
     all
 }
 
-/// Registers a profiler: its name, its `clap::Args` options, and the [`Device`] that is made
-/// `From` them, and the [`Schema`]s of its events. The options' doc comment becomes its help.
+/// The profiler of this name.
+pub fn profiler(name: &str) -> Option<&'static Profiler> {
+    profilers().into_iter().find(|profiler| profiler.name == name)
+}
+
+/// Adds a profiler for good. No other may have its name.
+pub fn add_profiler(profiler: &'static Profiler) {
+    ADDED.lock().unwrap_or_else(PoisonError::into_inner).push(profiler);
+}
+
+/// The maker of a profiler that is compiled in.
+pub struct Linked {
+    events: fn() -> Vec<Schema>,
+    describe: fn(Command) -> Command,
+    create: fn(&ArgMatches) -> Result<Box<dyn Device>, clap::Error>,
+}
+
+impl Linked {
+    /// Makes a `D` from the options `O`.
+    pub const fn new<O: Args, D: Device + From<O> + 'static>(events: fn() -> Vec<Schema>) -> Self {
+        Self {
+            events,
+            describe: O::augment_args,
+            create: |matches| Ok(Box::new(D::from(O::from_arg_matches(matches)?))),
+        }
+    }
+}
+
+impl Maker for Linked {
+    fn describe(&self, command: Command) -> Command {
+        (self.describe)(command)
+    }
+
+    fn events(&self) -> Vec<Schema> {
+        (self.events)()
+    }
+
+    fn create(&self, matches: &ArgMatches) -> Result<Box<dyn Device>, clap::Error> {
+        (self.create)(matches)
+    }
+}
+
+/// Registers a profiler, built in or in a plugin: its name, its `clap::Args` options, the
+/// [`Device`] that is made `From` them, and the [`Schema`]s of its events. The options' doc
+/// comment becomes its help.
 #[macro_export]
 macro_rules! register_profiler {
     ($name:literal, $options:ty => $device:ty $(, $event:expr)* $(,)?) => {
-        $crate::inventory::submit!($crate::Profiler::new::<$options, $device>($name, || vec![$($event),*]));
+        $crate::inventory::submit!($crate::Profiler::new(
+            $name,
+            env!("CARGO_PKG_VERSION"),
+            &const { $crate::bridge::Linked::new::<$options, $device>(|| vec![$($event),*]) },
+        ));
     };
 }

@@ -121,6 +121,9 @@ impl Row {
     /// The fields of a struct, to be shown as `layout` says.
     pub fn new(layout: &'static Layout, fields: &impl Serialize) -> Result<Self, Error> {
         match serde_json::to_value(fields) {
+            Ok(Value::Object(fields)) if fields.contains_key("type") => {
+                Err(Error::new("a row cannot have a field called `type`"))
+            }
             Ok(Value::Object(fields)) => Ok(Self { layout, fields, time: None, in_text: true }),
             Ok(_) => Err(Error::new(format!("a `{}` row has no named fields", layout.json_type))),
             Err(error) => Err(Error::new(error.to_string())),

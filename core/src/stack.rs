@@ -109,11 +109,7 @@ impl Stacks {
     }
 
     pub(crate) fn frames(&mut self, stack: &Stack, notes: &mut dyn Output) -> Frames {
-        match (stack.captured::<Frames>(), &mut self.resolver) {
-            (Some(frames), _) => frames.clone(),
-            (None, Some(resolver)) => resolver.resolve(stack, notes),
-            (None, None) => Frames::default(),
-        }
+        self.resolver.as_mut().map(|resolver| resolver.resolve(stack, notes)).unwrap_or_default()
     }
 }
 

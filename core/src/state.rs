@@ -26,11 +26,13 @@ pub enum State {
     Parked,
     /// `X`: exited. No thread stays in it.
     Dead,
+    /// `W`: blocked, where the source cannot tell how.
+    Blocked,
 }
 
 impl State {
     /// The short names, indexed by a state's number.
-    pub const LETTERS: &[&str] = &["R", "RD", "S", "D", "T", "t", "I", "P", "X"];
+    pub const LETTERS: &[&str] = &["R", "RD", "S", "D", "T", "t", "I", "P", "X", "W"];
 
     /// Every state, indexed by its number.
     pub const ALL: &[Self] = &[
@@ -43,6 +45,7 @@ impl State {
         Self::Idle,
         Self::Parked,
         Self::Dead,
+        Self::Blocked,
     ];
 
     /// The short name that reports show.

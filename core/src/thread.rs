@@ -34,7 +34,8 @@ visible_id! {
 }
 
 /// A thread as reports name it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Pod, Zeroable)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Serialize, Pod, Zeroable)]
 #[repr(C)]
 pub struct Thread {
     /// Its own id.
@@ -56,7 +57,7 @@ impl Thread {
 ///
 /// It is good from [`ENTER`](crate::sched::ENTER) to [`LEAVE`](crate::sched::LEAVE), and may then
 /// be given to another thread.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Pod, Zeroable)]
 #[repr(transparent)]
 pub struct ThreadId(pub(crate) u32);
 

@@ -11,6 +11,6 @@ mod profile;
 mod rundelay;
 mod stacks;
 mod syscalls;
-pub mod task_state;
+mod task_state;
 mod threshold;
 mod trace;

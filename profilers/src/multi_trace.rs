@@ -11,7 +11,7 @@ use prof_core::{
 use rustc_hash::FxHashMap;
 
 use crate::latency::{Form, Label, Latency, LatencyOptions, Span, Start};
-use crate::task_state::Stay;
+use prof_core::stay::Stay;
 
 prof_core::register_profiler!("multi-trace", Options => MultiTrace, Pair::schema());
 
@@ -81,7 +81,7 @@ impl From<Options> for MultiTrace {
 
 impl Device for MultiTrace {
     fn sources(&self) -> Result<Sources, Error> {
-        EventList::sources(&self.options.events, false)
+        Ok(EventList::sources(&self.options.events, false))
     }
 
     fn init(&mut self, setup: &mut Setup) -> Outcome {

@@ -14,7 +14,8 @@ use serde::Serialize;
 use crate::stacks::{
     Flame, NO_STACK, OTHERS, StackOptions, bounded, frames_or_placeholder, state_frame,
 };
-use crate::task_state::{self, UnknownTime, Wait};
+use crate::task_state;
+use prof_core::stay::{UnknownTime, Wait};
 
 prof_core::register_profiler!("profile", Options => Profile, sample_schema());
 
@@ -167,7 +168,7 @@ impl From<Options> for Profile {
 impl Device for Profile {
     fn sources(&self) -> Result<Sources, Error> {
         let source =
-            || task_state::source(self.options.stacks.clone(), self.options.filter.clone());
+            || task_state::source(&self.options.stacks, self.options.filter.as_ref());
         Ok(self.options.wall.then(source).into_iter().collect())
     }
 

@@ -7,7 +7,7 @@ use prof_core::{
 };
 
 use crate::latency::{Form, Label, Latency, LatencyOptions, Span};
-use crate::task_state::Stay;
+use prof_core::stay::Stay;
 
 prof_core::register_profiler!("rundelay", Options => RunDelay, delay_schema());
 
@@ -66,7 +66,7 @@ impl Options {
 
 impl Device for RunDelay {
     fn sources(&self) -> Result<Sources, Error> {
-        EventList::sources(&self.options.lists()?, false)
+        Ok(EventList::sources(&self.options.lists()?, false))
     }
 
     fn init(&mut self, setup: &mut Setup) -> Outcome {

@@ -53,6 +53,16 @@ impl StackOptions {
         self.call_graph || parts.contains(&true) || self.flame_graph.is_some()
     }
 
+    /// The options that have a source take the same stacks.
+    pub(crate) fn as_words<'a>(&self) -> impl Iterator<Item = &'a str> {
+        let words = [
+            (self.wanted(), "-g"),
+            (self.no_user_callchain, "--no-user-callchain"),
+            (self.no_kernel_callchain, "--no-kernel-callchain"),
+        ];
+        words.into_iter().filter_map(|(is_set, word)| is_set.then_some(word))
+    }
+
     /// A filter that says no more than which parts the stacks of traced events have.
     pub(crate) fn filter(&self) -> Filter {
         let mut filter = Filter::default();

@@ -116,7 +116,7 @@ impl Options {
 
 impl Device for Syscalls {
     fn sources(&self) -> Result<Sources, Error> {
-        EventList::sources(&self.options.lists()?, false)
+        Ok(EventList::sources(&self.options.lists()?, false))
     }
 
     fn init(&mut self, setup: &mut Setup) -> Outcome {

@@ -51,7 +51,7 @@ impl From<Options> for Trace {
 
 impl Device for Trace {
     fn sources(&self) -> Result<Sources, Error> {
-        EventList::sources(&self.options.events, self.options.stacks.wanted())
+        Ok(EventList::sources(&self.options.events, self.options.stacks.wanted()))
     }
 
     fn init(&mut self, setup: &mut Setup) -> Outcome {

@@ -8,21 +8,13 @@ use super::node::Node;
 use super::{NodeId, Threads};
 use crate::event::Span;
 use crate::report::{Output, Report};
-use crate::setup::Kinds;
+use super::services::{Kinds, Running};
+use crate::bridge::{self, Emitted, Occasion};
 use crate::stack::{StackId, Stacks};
 use crate::{
     Batch, Comm, Context, Cpu, Device, Event, Gap, GapCause, Kind, Nanos, Outcome, Payload, Pid,
     State, Thread, ThreadId, Tid, Window, sched,
 };
-
-/// Events that a callback emitted, until they are forwarded.
-#[derive(Default)]
-pub(crate) struct Emitted {
-    pub(crate) events: Vec<Event>,
-    pub(crate) bytes: Vec<u8>,
-    /// By kind: whether any device consumes it.
-    pub(crate) wanted: Vec<bool>,
-}
 
 /// An instance: its node, and its place among that node's.
 #[derive(Clone, Copy)]
@@ -62,7 +54,7 @@ impl<O: Output> Devices<O> {
 
     #[inline]
     fn event(&self, kind: Kind, thread: ThreadId, cpu: Cpu, payload: Span) -> Event {
-        Event { time: self.now, thread, kind, cpu, stack: StackId::NONE, payload }
+        Event::new(self.now, thread, kind, cpu, payload)
     }
 
     #[inline(always)]
@@ -333,17 +325,14 @@ impl<O: Output> Devices<O> {
             let comm = self.threads.process(pid).map_or(Comm::default(), |process| process.name);
             Thread { tid: Tid(pid.0), pid, comm }
         });
-        let mut context = Context {
-            now: self.now,
-            has_run: instance.window_start.is_some(),
-            process,
+        let occasion = Occasion { now: self.now, has_run: instance.window_start.is_some(), process };
+        let mut services = Running {
             threads: &self.threads,
-            schemas: &self.kinds.schemas,
-            emitted: &mut self.emitted,
             stacks: &mut self.stacks,
             output: if events.is_some() { &mut self.held } else { &mut self.output },
-            close_requested: false,
         };
+        let mut context =
+            bridge::context(occasion, &self.kinds.schemas, &mut self.emitted, &mut services);
         let batch = Batch { events: events.unwrap_or_default(), bytes: &self.bytes };
         let outcome = callback(instance.device.as_mut(), batch, &mut context);
         let close_requested = context.close_requested;

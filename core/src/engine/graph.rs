@@ -1,7 +1,7 @@
 //! Which devices run, and which feed which.
 
 use crate::source::Catalog;
-use crate::{Device, Error};
+use crate::{Device, Error, Source};
 
 /// The longest chain of profilers that bring along their own sources.
 const LONGEST_CHAIN: usize = 4;
@@ -53,9 +53,11 @@ impl Graph {
                 chain.join(" <- ")
             )))
         } else {
-            device.sources()
+            let create = |source: Source| Ok((source.profiler.clone(), source.create()?));
+            let sources = device.sources().and_then(|all| all.into_iter().map(create).collect());
+            sources.map_err(|error| Error::new(format!("{name}: {error}")))
         };
-        let brought =
+        let brought: Vec<(String, Box<dyn Device>)> =
             brought.map_err(|fault| _ = self.fault.get_or_insert(fault)).unwrap_or_default();
         let mut sources: Vec<_> = brought
             .into_iter()

@@ -4,12 +4,11 @@ mod devices;
 mod graph;
 mod intake;
 mod node;
+mod services;
 mod threads;
 mod wiring;
 
-pub(crate) use devices::Emitted;
 pub use graph::{Graph, NodeId};
-pub(crate) use threads::Threads;
 
 use crate::report::{Output, Report};
 use crate::source::{Coverage, Needs, Record, Round, What};
@@ -17,6 +16,7 @@ use crate::stack::Resolver;
 use crate::{CpuSet, Error, Gap, Nanos, Sorter, Window};
 use devices::Devices;
 use intake::Intake;
+use threads::Threads;
 
 /// Records between flushes. Their events stay in the first-level cache until they are read.
 const BATCH: u32 = 128;

@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 use slab::Slab;
 
 use super::NodeId;
-use crate::setup::Emission;
+use super::services::Emission;
 use crate::{CpuSet, Device, Event, Filter, Kind, Nanos, PerThread, Pid, ThreadId, sched};
 
 pub(super) struct Node {

@@ -7,7 +7,7 @@ use crate::source::{Membership, Sighting, TaskKey};
 use crate::{Comm, Nanos, Pid, Thread, ThreadId, Tid};
 
 #[derive(Debug, Default)]
-pub(crate) struct Threads {
+pub(super) struct Threads {
     entries: Slab<Entry>,
     by_key: FxHashMap<TaskKey, ThreadId>,
     processes: FxHashMap<Pid, Process>,
@@ -85,7 +85,7 @@ impl Threads {
     }
 
     /// Unlike `get`, this takes handles from devices, which may have kept one too long.
-    pub(crate) fn describe(&self, id: ThreadId) -> Thread {
+    pub(super) fn describe(&self, id: ThreadId) -> Thread {
         self.entries.get(id.index()).map(|entry| entry.thread).unwrap_or_default()
     }
 

@@ -2,6 +2,7 @@
 
 use super::devices::Devices;
 use super::node::Node;
+use super::services::Wiring;
 use super::{Graph, NodeId, Plan};
 use crate::report::Output;
 use crate::source::Needs;
@@ -18,7 +19,7 @@ impl<O: Output> Devices<O> {
             let sources = planned.sources.iter().filter_map(|source| self.nodes.get(source.0));
             let offered: Vec<_> = sources.map(|source| source.emits.clone()).collect();
             let mut node = Node::new(planned.name, planned.device, planned.sources);
-            let mut setup = Setup {
+            let mut setup = Wiring {
                 plan: &mut *plan,
                 kinds: &mut self.kinds,
                 offered: &offered,
@@ -28,7 +29,7 @@ impl<O: Output> Devices<O> {
                 output: &mut self.output,
             };
             let device = &mut node.instances[0].device;
-            let outcome = device.init(&mut setup);
+            let outcome = device.init(&mut Setup(&mut setup));
             if outcome.is_ok() {
                 let filter = device.filter();
                 node.subscribe(&setup.wants, filter, setup.plan.cpus.as_ref());

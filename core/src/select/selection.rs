@@ -121,7 +121,7 @@ fn look_up(
 ) -> Result<Vec<(Kind, Schema)>, Error> {
     let (profiler, event) = match &item.what {
         Named::Kernel(origin) => return setup.find(origin),
-        Named::Profiler { profiler, event, .. } => (profiler.name(), event),
+        Named::Profiler { source, event, .. } => (&source.profiler, event),
     };
     let offered = || setup.offered().filter(|offer| Some(offer.source) == source);
     let chosen = offered()

@@ -2,16 +2,13 @@
 
 use std::str::FromStr;
 
-use clap::{Arg, ArgAction, ArgMatches, value_parser};
-
 use super::mistake;
 use crate::source::Origin;
-use crate::{Error, Profiler, Sources};
+use crate::registry::SOURCE_LIMIT;
+use crate::{Error, Source, Sources};
 
 const LONGEST: usize = 4_096;
 const ATTRIBUTES: &str = "stack, max-stack=, alias=, key=, filter=, untraced";
-/// The id of `-N` among a source's options.
-const LIMIT: &str = "source-limit";
 
 /// The events of one `-e`.
 #[derive(Clone, Debug)]
@@ -37,13 +34,8 @@ pub(super) struct Item {
 #[derive(Clone, Debug)]
 pub(super) enum Named {
     Kernel(Origin),
-    /// With `event`, just that one of its events. `with_stack` is the options and `-g`, if it has that.
-    Profiler {
-        profiler: &'static Profiler,
-        options: ArgMatches,
-        with_stack: Option<ArgMatches>,
-        event: Option<String>,
-    },
+    /// With `event`, just that one of its events. `has_stacks` says whether it takes `-g`.
+    Profiler { source: Source, has_stacks: bool, event: Option<String> },
 }
 
 #[derive(Clone, Debug, Default)]
@@ -58,25 +50,23 @@ pub(super) struct Attributes {
 }
 
 impl EventList {
-    /// A device for each profiler that the lists name, as [`Device::sources`](crate::Device::sources) returns them.
+    /// Each profiler that the lists name, for [`Device::sources`](crate::Device::sources).
     /// With `with_stacks`, those that can take stacks do.
-    pub fn sources(lists: &[Self], with_stacks: bool) -> Result<Sources, Error> {
-        let mut sources = Vec::new();
-        for item in lists.iter().flat_map(|list| &list.items) {
-            if let Named::Profiler { profiler, options, with_stack, .. } = &item.what {
-                let options = with_stack.as_ref().filter(|_| with_stacks).unwrap_or(options);
-                let device =
-                    profiler.create(options).map_err(|error| Error::new(error.to_string()))?;
-                sources.push((profiler.name().into(), device));
-            }
-        }
-        Ok(sources)
+    pub fn sources(lists: &[Self], with_stacks: bool) -> Sources {
+        let source = |item: &Item| {
+            let Named::Profiler { source, has_stacks, .. } = &item.what else { return None };
+            let mut source = source.clone();
+            let takes_stacks = *has_stacks && (with_stacks || item.attributes.stack);
+            source.options.extend(takes_stacks.then(|| "-g".into()));
+            Some(source)
+        };
+        lists.iter().flat_map(|list| &list.items).filter_map(source).collect()
     }
 
     /// Whether it names this profiler.
     pub fn names_profiler(&self, name: &str) -> bool {
         self.items.iter().any(
-            |item| matches!(item.what, Named::Profiler { profiler, .. } if profiler.name() == name),
+            |item| matches!(&item.what, Named::Profiler { source, .. } if source.profiler == name),
         )
     }
 
@@ -152,9 +142,7 @@ impl Item {
         let is_kernels = system == "syscalls"
             && event
                 .is_some_and(|event| event.starts_with("sys_") || event.contains(['*', '?', '[']));
-        let profiler = crate::profilers()
-            .into_iter()
-            .find(|profiler| profiler.name() == system && !is_kernels);
+        let profiler = crate::profiler(system).filter(|_| !is_kernels);
         let options =
             first.filter(|part| profiler.is_some() && part.text.trim_start().starts_with('-'));
         if let Some(filter) = first.filter(|_| options.is_none()) {
@@ -179,11 +167,13 @@ impl Item {
                 if attributes.stack && !has_stacks {
                     return Err((at, format!("the events of {system} have no stacks")));
                 }
-                let options = source_options(profiler, &text, attributes.stack)?;
-                let with_stack =
-                    has_stacks.then(|| source_options(profiler, &text, true)).transpose()?;
-                attributes.limit = options.get_one(LIMIT).copied();
-                Named::Profiler { profiler, options, with_stack, event: event.map(|_| name.into()) }
+                let options = shlex::split(&text.text);
+                let options = options.ok_or((text.at, "the quotes do not match".into()))?;
+                let matches = profiler.parse_as_source(&options);
+                let matches = matches.map_err(|error| (text.at, error.to_string()))?;
+                attributes.limit = matches.get_one(SOURCE_LIMIT).copied();
+                let source = Source { profiler: system.into(), options };
+                Named::Profiler { source, has_stacks, event: event.map(|_| name.into()) }
             }
             (None, Some(event)) => {
                 Named::Kernel(origin(system, event).map_err(|why| (at, why.into()))?)
@@ -218,27 +208,6 @@ fn origin(system: &str, event: &str) -> Result<Origin, &'static str> {
             }
         }
         _ => Origin::Tracepoint { system: system.into(), event: event.into() },
-    })
-}
-
-/// A profiler's own options, and those of the common ones that perf-prof's users give to a source.
-fn source_options(profiler: &Profiler, text: &Part, with_stack: bool) -> Parsed<ArgMatches> {
-    let mut words = shlex::split(&text.text).ok_or((text.at, "the quotes do not match".into()))?;
-    let command = profiler
-        .command()
-        .no_binary_name(true)
-        .disable_help_flag(true)
-        .args_override_self(true)
-        .args([
-            Arg::new(LIMIT).short('N').long("exit-N").value_parser(value_parser!(u64).range(1..)),
-            Arg::new("mmap-pages").short('m').long("mmap-pages").value_parser(value_parser!(u32)),
-            Arg::new("order").long("order").action(ArgAction::SetTrue),
-        ]);
-    words.extend(with_stack.then(|| "-g".into()));
-    command.try_get_matches_from(words).map_err(|error| {
-        let error = error.to_string();
-        let reason = error.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default();
-        (text.at, format!("{} as a source: {reason}", profiler.name()))
     })
 }
 

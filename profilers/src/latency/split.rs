@@ -7,7 +7,7 @@ use prof_core::select::Selection;
 use prof_core::{Batch, Event, Kind, Nanos, PerThread, Setup, State, ThreadId};
 use serde::ser::{Serialize, Serializer};
 
-use crate::task_state::{Stay, UnknownTime};
+use prof_core::stay::{Stay, UnknownTime};
 
 const UNKNOWN: usize = State::ALL.len();
 

@@ -13,7 +13,7 @@ use super::options::Options;
 use super::track::Ended;
 use super::wait_rows::{Named, TopStacks};
 use super::waits::Joined;
-use super::{Stay, UnknownTime, Wait};
+use prof_core::stay::{Stay, UnknownTime, Wait};
 use crate::stacks::{Flame, frames_or_placeholder};
 use crate::threshold;
 
@@ -81,10 +81,11 @@ impl Family {
             .flat_map(|group| group.1)
             .for_each(|kind| setup.want(*kind));
         threshold::note_if_bare(options.than, setup);
-        if options.raw && !setup.is_source() {
-            return Err(Error::new(
-                "--raw is for a source, as in: prof trace -e task-state/--raw/",
-            ));
+        if (options.raw || options.wakers) && !setup.is_source() {
+            let option = if options.raw { "--raw" } else { "--wakers" };
+            return Err(Error::new(format!(
+                "{option} is for a source, as in: prof trace -e task-state/{option}/"
+            )));
         }
         let has_every_thread = options.filter.is_none() || options.shares_filter;
         let is_complete = states == StateSet::ALL && options.than.is_none() && has_every_thread;

@@ -6,7 +6,6 @@
 mod family;
 mod options;
 mod rows;
-mod stay;
 mod track;
 mod wait_rows;
 mod waits;
@@ -16,16 +15,16 @@ use std::rc::Rc;
 
 use prof_core::report::Report;
 use prof_core::sched::{self, Waker};
+use prof_core::stay::{Stay, UnknownTime, Wait};
 use prof_core::{
     Batch, Context, Device, Event, Filter, Gap, NameFilter, Nanos, Outcome, PerThread, Pid, Schema,
-    Setup, State, Thread, ThreadId, Tid, Window,
+    Setup, Source, State, Thread, ThreadId, Tid, Window,
 };
 
 use crate::stacks::StackOptions;
 use family::Family;
 use options::Options;
 use rows::{Figures, OpenListing, Statistics};
-pub use stay::{Stay, UnknownTime, Wait};
 use track::{Blindness, Ended, Track};
 use wait_rows::TopStacks;
 use waits::Waits;
@@ -36,14 +35,11 @@ fn raw(index: usize) -> Schema {
     family::raw_events()[index].1.clone()
 }
 
-/// A device for another profiler, which has the same name filter, to chain from.
-pub(crate) fn source(
-    stacks: StackOptions,
-    filter: Option<NameFilter>,
-) -> (String, Box<dyn Device>) {
-    let mut options = Options::default();
-    (options.stacks, options.filter, options.shares_filter) = (stacks, filter, true);
-    ("task-state".into(), Box::new(TaskState::from(options)))
+/// `task-state` for another profiler, which has the same name filter, to chain from.
+pub(crate) fn source(stacks: &StackOptions, filter: Option<&NameFilter>) -> Source {
+    let filter = filter.map(|names| format!("--filter={names}"));
+    let options = stacks.as_words().chain(filter.as_deref()).chain(["--shares-filter"]);
+    Source::new("task-state", options)
 }
 
 #[derive(Default)]
@@ -90,7 +86,7 @@ impl Device for TaskState {
 
     fn sample(&mut self, batch: Batch, context: &mut Context) -> Outcome {
         self.family.forward_raw(batch, context);
-        let follows_waits = self.family.threshold != Nanos::NEVER;
+        let follows_waits = self.family.threshold != Nanos::NEVER || self.family.options.wakers;
         for event in batch.events() {
             let Event { time, cpu, thread, .. } = *event;
             let Some(Watched { track, .. }) = self.threads.get_mut(thread) else {
@@ -266,7 +262,7 @@ impl TaskState {
         }
         let has_waker = family.options.shows_wakers() && state != State::Running;
         let waker = if has_waker { self.waits.waker(event.thread) } else { Waker::unknown() };
-        let stay = Stay { start: ended.start, duration, waker, state, next_state, padding: [0; 2] };
+        let stay = Stay::new(state, ended.start, duration, next_state, waker);
         if let Some(kind) = consumed {
             context.emit(kind, event.time, event.thread, ended.cpu, &stay);
         }

@@ -54,8 +54,12 @@ pub(super) struct Options {
     #[arg(long)]
     pub(super) raw: bool,
 
+    /// As a source, name the waker in every stay
+    #[arg(long)]
+    pub(super) wakers: bool,
+
     /// Whether its consumer has the same `filter`, and so misses nothing by it.
-    #[arg(skip)]
+    #[arg(long, hide = true)]
     pub(super) shares_filter: bool,
 
     #[command(flatten)]
@@ -81,7 +85,7 @@ impl Options {
 
     /// Whether anything shows who ended a wait.
     pub(super) fn shows_wakers(&self) -> bool {
-        self.than.is_some() || self.flame_wakers
+        self.wakers || self.than.is_some() || self.flame_wakers
     }
 
     /// A wait longer than this is printed, or has its stack counted.

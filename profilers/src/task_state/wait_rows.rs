@@ -9,7 +9,7 @@ use prof_core::{Comm, Context, Nanos, Outcome, State, Thread, Window};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use super::Stay;
+use prof_core::stay::Stay;
 use crate::stacks::{Flame, OTHERS, StackFields, bounded, state_frame};
 
 const STACKS_LISTED: usize = 10;

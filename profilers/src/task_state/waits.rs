@@ -7,7 +7,7 @@ use prof_core::sched::Waker;
 use prof_core::stack::Stack;
 use prof_core::{Cpu, Nanos, PerThread, ThreadId};
 
-use super::Stay;
+use prof_core::stay::Stay;
 
 /// A stack and its switch-out are stamped closer together than this, in either order.
 const SAME_SWITCH: Nanos = Nanos::millis(1);

@@ -1,7 +1,7 @@
 //! What a chained consumer adds, and whether `trace` keeps up with a storm.
 
 use prof_core::{Batch, Context, Device, Graph, Nanos, Outcome, Setup};
-use prof_profilers::task_state::Stay;
+use prof_core::stay::Stay;
 use prof_tests::replay::{alone, device};
 use prof_tests::simulator::Simulation;
 

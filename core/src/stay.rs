@@ -3,9 +3,10 @@
 use std::mem::offset_of;
 
 use bytemuck::{CheckedBitPattern, NoUninit};
-use prof_core::sched::Waker;
-use prof_core::stack::StackId;
-use prof_core::{FieldType, Nanos, Schema, State};
+
+use crate::sched::Waker;
+use crate::stack::StackId;
+use crate::{FieldType, Nanos, Schema, State};
 
 /// A stay whose two ends were seen. The event is stamped at its end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, NoUninit, CheckedBitPattern)]
@@ -15,21 +16,28 @@ pub struct Stay {
     pub start: Nanos,
     /// How long it took.
     pub duration: Nanos,
-    /// Who ended the wait, or for a run delay the wait before it. Known with `--than` only.
+    /// Who ended the wait, or for a run delay the wait before it. Known with `--wakers`
+    /// or `--than`.
     pub waker: Waker,
     /// The thread's state.
     pub state: State,
     /// Its state afterwards.
     pub next_state: State,
-    pub(super) padding: [u8; 2],
+    padding: [u8; 2],
 }
 
 impl Stay {
     /// The event's name.
     pub const NAME: &str = "task-state:stay";
 
-    /// Without `with_waker`, the fields that would never hold one are left out.
-    pub(super) fn schema(with_waker: bool) -> Schema {
+    /// A stay from its parts.
+    #[inline]
+    pub fn new(state: State, start: Nanos, duration: Nanos, next_state: State, waker: Waker) -> Self {
+        Self { start, duration, waker, state, next_state, padding: [0; 2] }
+    }
+
+    /// Its fields. Without `with_waker`, those that would never hold one are left out.
+    pub fn schema(with_waker: bool) -> Schema {
         let state = FieldType::Symbol(State::LETTERS);
         let own = [
             ("state", offset_of!(Self, state), state),
@@ -59,7 +67,8 @@ impl Wait {
     /// The event's name.
     pub const NAME: &str = "task-state:wait";
 
-    pub(super) fn schema(with_waker: bool) -> Schema {
+    /// Its fields.
+    pub fn schema(with_waker: bool) -> Schema {
         let stacks = [
             ("stack", offset_of!(Self, stack), FieldType::Stack),
             ("waker_stack", offset_of!(Self, waker_stack), FieldType::Stack),
@@ -85,7 +94,8 @@ impl UnknownTime {
     /// The event's name.
     pub const NAME: &str = "task-state:unknown";
 
-    pub(super) fn schema() -> Schema {
+    /// Its fields.
+    pub fn schema() -> Schema {
         let fields = [
             ("start", offset_of!(Self, start), FieldType::U64),
             ("duration", offset_of!(Self, duration), FieldType::U64),

@@ -9,14 +9,17 @@ use clap::{Args, Command, FromArgMatches, ValueEnum, value_parser};
 use prof_core::{CpuSet, Device, Nanos, Pid, Plan, Tid, TypedTime};
 use prof_sources::{Backend, Cgroups, Scope, Settings, host};
 
-use crate::list;
 use crate::output::{Format, Timestamps};
+use crate::{list, plugins};
 
+/// The subcommands that are no profiler.
+pub(crate) const COMMANDS: &[&str] = &["help", "list", "plugins"];
 const SHORTEST_INTERVAL: Nanos = Nanos::millis(1);
 const MOST_PAGES: i64 = 65_536;
 
 pub(crate) enum Action {
     List(list::Options),
+    Plugins(plugins::Options),
     Run(Box<Invocation>),
 }
 
@@ -133,7 +136,7 @@ fn parse_duration(text: &str) -> Result<Nanos> {
     Ok(duration)
 }
 
-fn command() -> Command {
+pub(crate) fn command() -> Command {
     let subcommands =
         prof_core::profilers().into_iter().map(|profiler| Common::augment_args(profiler.command()));
     Command::new("prof")
@@ -144,14 +147,19 @@ fn command() -> Command {
         .subcommand_help_heading("Profilers")
         .subcommand_required(true)
         .arg_required_else_help(true)
+        .arg(plugins::option())
         .subcommands(subcommands)
         .subcommand(list::Options::augment_args(Command::new("list")))
+        .subcommand(plugins::Options::augment_args(Command::new("plugins")))
 }
 
 pub(crate) fn parse(arguments: impl IntoIterator<Item = OsString>) -> Result<Action, clap::Error> {
     let matches = command().try_get_matches_from(arguments)?;
     if let Some(matches) = matches.subcommand_matches("list") {
         return list::Options::from_arg_matches(matches).map(Action::List);
+    }
+    if let Some(matches) = matches.subcommand_matches("plugins") {
+        return plugins::Options::from_arg_matches(matches).map(Action::Plugins);
     }
     let chosen = prof_core::profilers()
         .into_iter()
@@ -222,13 +230,15 @@ impl Common {
 
 #[cfg(test)]
 mod tests {
+    use prof_profilers as _;
+
     use super::*;
 
     fn common(line: &str) -> Result<Common, clap::Error> {
         parse(format!("prof task-state {line}").split_whitespace().map(OsString::from)).map(
             |action| match action {
                 Action::Run(invocation) => invocation.common,
-                Action::List(_) => panic!("not a run"),
+                _ => panic!("not a run"),
             },
         )
     }
@@ -236,6 +246,21 @@ mod tests {
     #[test]
     fn every_profilers_options_fit_beside_the_common_ones() {
         command().debug_assert();
+    }
+
+    #[test]
+    fn no_plugin_can_have_taken_a_common_option() {
+        let common = Common::augment_args(Command::new("any")).arg(plugins::option());
+        for option in common.get_arguments() {
+            let long = option.get_long().filter(|long| !long.starts_with("prof-"));
+            let words = [
+                long.map(|long| format!("--{long}")),
+                option.get_short().map(|short| format!("-{short}")),
+            ];
+            for word in words.iter().flatten() {
+                assert!(prof_loader::RESERVED_OPTIONS.split(' ').any(|own| own == word), "{word}");
+            }
+        }
     }
 
     #[test]

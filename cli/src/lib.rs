@@ -1,27 +1,40 @@
 //! The command line of prof: it parses arguments, wires a source to the engine, and renders reports.
 //!
-//! A program that links profilers of its own and calls [`main`] has them as subcommands too.
+//! A program that calls [`main`] has the profilers that it links as its subcommands: its own, and
+//! those of `prof-profilers` if it has `use prof_profilers as _;`.
 
 #![deny(unsafe_code)]
 
 mod args;
 mod list;
 mod output;
+mod plugins;
 mod run;
 mod signals;
 
 use std::process::ExitCode;
 
-use prof_profilers as _;
+use args::Action;
 
 /// Runs prof with this process's arguments.
 pub fn main() -> ExitCode {
-    let status = match args::parse(std::env::args_os()).unwrap_or_else(|error| error.exit()) {
-        args::Action::List(options) => list::run(options).map(|()| 0),
-        args::Action::Run(invocation) => run::run(*invocation),
-    };
-    status.map(ExitCode::from).unwrap_or_else(|error| {
+    obey().map(ExitCode::from).unwrap_or_else(|error| {
         output::note(&format!("{error:#}"));
         error.downcast_ref::<prof_sources::LaunchError>().map_or(1, |error| error.status()).into()
     })
+}
+
+/// Returns the exit status.
+fn obey() -> anyhow::Result<u8> {
+    let arguments: Vec<_> = std::env::args_os().collect();
+    let plugins = plugins::load(&arguments);
+    let action = args::parse(arguments);
+    if !matches!(action, Ok(Action::Plugins(_))) {
+        plugins::check(&plugins)?;
+    }
+    match action.unwrap_or_else(|error| error.exit()) {
+        Action::List(options) => list::run(options).map(|()| 0),
+        Action::Plugins(options) => plugins::list(&plugins, options),
+        Action::Run(invocation) => run::run(*invocation),
+    }
 }

@@ -1,14 +1,13 @@
 //! `prof list`: profilers, events and their fields.
 
 use std::fmt::Write as _;
-use std::io::{ErrorKind, Write as _};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use globset::Glob;
 use prof_core::Schema;
 use prof_sources::KernelCatalog;
 
-use crate::output::note;
+use crate::output::{note, print};
 
 /// List profilers and events, and with a pattern their fields
 #[derive(Debug, clap::Args)]
@@ -56,10 +55,7 @@ pub(crate) fn run(Options { pattern }: Options) -> Result<()> {
         )?;
     }
     ensure!(!text.is_empty(), "no profiler or event matches {pattern:?}");
-    match std::io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
-        outcome => outcome.context("cannot write to standard output"),
-    }
+    print(&text)
 }
 
 fn fields(schema: &Schema) -> String {

@@ -3,8 +3,8 @@
 
 use clap::{ArgMatches, Command};
 
+pub use crate::registry::{Linked, add_profiler, linked_profilers};
 use crate::report::Output;
-pub use crate::registry::{Linked, add_profiler};
 use crate::source::Origin;
 use crate::stack::{Frames, Stack, StackId};
 use crate::{

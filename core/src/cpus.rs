@@ -9,8 +9,9 @@ use serde::Serialize;
 use crate::Error;
 
 /// A CPU's number.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
-#[derive(Pod, Zeroable)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Pod, Zeroable,
+)]
 #[repr(transparent)]
 pub struct Cpu(pub u16);
 

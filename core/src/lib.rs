@@ -70,8 +70,8 @@ pub mod stay;
 mod thread;
 mod time;
 
-pub use cpus::{Cpu, CpuSet};
 pub use context::Context;
+pub use cpus::{Cpu, CpuSet};
 pub use device::{Device, Error, Filter, Outcome, Source, Sources};
 pub use distribution::{Distribution, Quantiles};
 pub use engine::{Counters, Engine, Graph, NodeId, Plan};

@@ -74,7 +74,9 @@ impl Profiler {
 impl From<&clap::Error> for Error {
     fn from(error: &clap::Error) -> Self {
         let text = error.to_string();
-        Self::new(text.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default().trim())
+        Self::new(
+            text.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default().trim(),
+        )
     }
 }
 
@@ -97,9 +99,14 @@ impl Source {
 /// Every profiler in the program, by name.
 pub fn profilers() -> Vec<&'static Profiler> {
     let mut all = ADDED.lock().unwrap_or_else(PoisonError::into_inner).clone();
-    all.extend(inventory::iter::<Profiler>);
+    all.extend(linked_profilers());
     all.sort_by_key(|profiler| profiler.name);
     all
+}
+
+/// Those that were compiled in.
+pub fn linked_profilers() -> impl Iterator<Item = &'static Profiler> {
+    inventory::iter::<Profiler>.into_iter()
 }
 
 /// The profiler of this name.

@@ -121,13 +121,18 @@ impl Row {
     /// The fields of a struct, to be shown as `layout` says.
     pub fn new(layout: &'static Layout, fields: &impl Serialize) -> Result<Self, Error> {
         match serde_json::to_value(fields) {
-            Ok(Value::Object(fields)) if fields.contains_key("type") => {
-                Err(Error::new("a row cannot have a field called `type`"))
-            }
-            Ok(Value::Object(fields)) => Ok(Self { layout, fields, time: None, in_text: true }),
+            Ok(Value::Object(fields)) => Self::from_fields(layout, fields),
             Ok(_) => Err(Error::new(format!("a `{}` row has no named fields", layout.json_type))),
             Err(error) => Err(Error::new(error.to_string())),
         }
+    }
+
+    /// The same, from fields that are JSON already.
+    pub fn from_fields(layout: &'static Layout, fields: Map<String, Value>) -> Result<Self, Error> {
+        if fields.contains_key("type") {
+            return Err(Error::new("a row cannot have a field called `type`"));
+        }
+        Ok(Self { layout, fields, time: None, in_text: true })
     }
 
     /// Makes it a row about one instant. Its line of text starts with that time.

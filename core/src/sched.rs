@@ -56,7 +56,7 @@ pub struct Found {
 }
 
 /// What sort of thing woke a thread.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, NoUninit, CheckedBitPattern)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, NoUninit, CheckedBitPattern)]
 #[repr(u32)]
 pub enum WakerKind {
     /// No wakeup was seen, or its context could not be told.
@@ -81,7 +81,7 @@ impl WakerKind {
 }
 
 /// Who woke a thread.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, NoUninit, CheckedBitPattern)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, NoUninit, CheckedBitPattern)]
 #[repr(C)]
 pub struct Waker {
     /// What it was.

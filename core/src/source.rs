@@ -1,5 +1,6 @@
 //! What passes between a source of events and the engine.
 
+use std::fmt;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -57,6 +58,23 @@ pub enum Origin {
     },
     /// Page faults. The fields are `address` and the user's `ip`.
     PageFaults,
+}
+
+/// The event's name in reports.
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let ret = |on_return: &bool| if *on_return { "ret" } else { "" };
+        match self {
+            Self::Tracepoint { system, event } => write!(f, "{system}:{event}"),
+            Self::Kprobe { function, on_return } => {
+                write!(f, "k{}probe:{function}", ret(on_return))
+            }
+            Self::Uprobe { function, on_return, .. } => {
+                write!(f, "u{}probe:{function}", ret(on_return))
+            }
+            Self::PageFaults => f.write_str("page-faults"),
+        }
+    }
 }
 
 /// Knows which events a source can give.

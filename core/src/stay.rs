@@ -32,7 +32,13 @@ impl Stay {
 
     /// A stay from its parts.
     #[inline]
-    pub fn new(state: State, start: Nanos, duration: Nanos, next_state: State, waker: Waker) -> Self {
+    pub fn new(
+        state: State,
+        start: Nanos,
+        duration: Nanos,
+        next_state: State,
+        waker: Waker,
+    ) -> Self {
         Self { start, duration, waker, state, next_state, padding: [0; 2] }
     }
 

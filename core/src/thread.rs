@@ -34,8 +34,9 @@ visible_id! {
 }
 
 /// A thread as reports name it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[derive(Serialize, Pod, Zeroable)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Pod, Zeroable,
+)]
 #[repr(C)]
 pub struct Thread {
     /// Its own id.

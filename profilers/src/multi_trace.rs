@@ -21,13 +21,13 @@ const MOST_OPEN: usize = 131_072;
 /// Show the time from one event to another, paired by a key
 ///
 /// Each -e is one step. An event of one step starts a pair, and the next event of the following
-/// step with the same key ends it. With task-state among the events, marked untraced, every pair
+/// step with the same key ends it. With task-state among the events, every pair
 /// is split by what its thread was doing.
 #[derive(Clone, Debug, clap::Args)]
 #[command(after_long_help = "\
 Examples:
   prof multi-trace -e irq:softirq_entry -e irq:softirq_exit -d 5
-  prof multi-trace -e syscalls:sys_enter_fsync -e 'syscalls:sys_exit_fsync,task-state//untraced/' \\
+  prof multi-trace -e syscalls:sys_enter_fsync -e 'syscalls:sys_exit_fsync,task-state' \\
       -k common_pid --than 1ms --detail=sametid -- sync /tmp")]
 struct Options {
     /// The events of one step; give two or more

@@ -167,8 +167,7 @@ impl From<Options> for Profile {
 
 impl Device for Profile {
     fn sources(&self) -> Result<Sources, Error> {
-        let source =
-            || task_state::source(&self.options.stacks, self.options.filter.as_ref());
+        let source = || task_state::source(&self.options.stacks, self.options.filter.as_ref());
         Ok(self.options.wall.then(source).into_iter().collect())
     }
 

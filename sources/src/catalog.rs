@@ -43,7 +43,8 @@ impl KernelCatalog {
     }
 
     fn look_up(&mut self, origin: &Origin) -> Result<Vec<(Origin, Schema)>> {
-        let probe = |name: String, on_return: bool| {
+        let name = origin.to_string();
+        let probe = |on_return: bool| {
             let address = |name, index: usize| (name, PROBE_FIELDS + 8 * index, FieldType::ADDRESS);
             let fields = [
                 address("__probe_ip", 0),
@@ -53,25 +54,17 @@ impl KernelCatalog {
             Schema::new(&name, if on_return { &fields[1..] } else { &fields[..1] })
         };
         let schema = match origin {
-            Origin::Tracepoint { system, event } => {
-                return self.find_tracepoints(&format!("{system}:{event}"));
-            }
-            Origin::Kprobe { function, on_return } => {
+            Origin::Tracepoint { .. } => return self.find_tracepoints(&name),
+            Origin::Kprobe { on_return, .. } => {
                 probes::Pmu::find("kprobe")?;
-                probe(
-                    format!("{}:{function}", if *on_return { "kretprobe" } else { "kprobe" }),
-                    *on_return,
-                )
+                probe(*on_return)
             }
             Origin::Uprobe { function, file, on_return } => {
                 probes::locate(function, file, *on_return)?;
-                probe(
-                    format!("{}:{function}", if *on_return { "uretprobe" } else { "uprobe" }),
-                    *on_return,
-                )
+                probe(*on_return)
             }
             _ => Schema::new(
-                "page-faults",
+                &name,
                 &[("address", 0, FieldType::ADDRESS), ("ip", 8, FieldType::ADDRESS)],
             ),
         };

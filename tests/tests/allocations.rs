@@ -4,6 +4,7 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use prof_profilers as _;
 use prof_tests::replay::{alone, started, whole_system};
 use prof_tests::simulator::{Simulation, drain};
 

@@ -5,11 +5,11 @@
 //! callback reaches its consumers before their own turn in that pass.
 
 use super::node::Node;
+use super::services::{Kinds, Running};
 use super::{NodeId, Threads};
+use crate::bridge::{self, Emitted, Occasion};
 use crate::event::Span;
 use crate::report::{Output, Report};
-use super::services::{Kinds, Running};
-use crate::bridge::{self, Emitted, Occasion};
 use crate::stack::{StackId, Stacks};
 use crate::{
     Batch, Comm, Context, Cpu, Device, Event, Gap, GapCause, Kind, Nanos, Outcome, Payload, Pid,
@@ -325,7 +325,8 @@ impl<O: Output> Devices<O> {
             let comm = self.threads.process(pid).map_or(Comm::default(), |process| process.name);
             Thread { tid: Tid(pid.0), pid, comm }
         });
-        let occasion = Occasion { now: self.now, has_run: instance.window_start.is_some(), process };
+        let occasion =
+            Occasion { now: self.now, has_run: instance.window_start.is_some(), process };
         let mut services = Running {
             threads: &self.threads,
             stacks: &mut self.stacks,

@@ -77,7 +77,8 @@ impl SetupServices for Wiring<'_> {
 
     fn find(&mut self, origin: &Origin) -> Result<Vec<(Kind, Schema)>, Error> {
         let catalog = self.kinds.catalog.as_mut();
-        let found = catalog.ok_or_else(|| Error::new("this run has no kernel to ask"))?.find(origin)?;
+        let found =
+            catalog.ok_or_else(|| Error::new("this run has no kernel to ask"))?.find(origin)?;
         let subscribe = |(origin, schema)| Ok((self.kinds.subscribe(origin, &schema)?, schema));
         found.into_iter().map(subscribe).collect()
     }

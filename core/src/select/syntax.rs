@@ -3,8 +3,8 @@
 use std::str::FromStr;
 
 use super::mistake;
-use crate::source::Origin;
 use crate::registry::SOURCE_LIMIT;
+use crate::source::Origin;
 use crate::{Error, Source, Sources};
 
 const LONGEST: usize = 4_096;
@@ -35,7 +35,11 @@ pub(super) struct Item {
 pub(super) enum Named {
     Kernel(Origin),
     /// With `event`, just that one of its events. `has_stacks` says whether it takes `-g`.
-    Profiler { source: Source, has_stacks: bool, event: Option<String> },
+    Profiler {
+        source: Source,
+        has_stacks: bool,
+        event: Option<String>,
+    },
 }
 
 #[derive(Clone, Debug, Default)]

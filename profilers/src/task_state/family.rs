@@ -13,9 +13,9 @@ use super::options::Options;
 use super::track::Ended;
 use super::wait_rows::{Named, TopStacks};
 use super::waits::Joined;
-use prof_core::stay::{Stay, UnknownTime, Wait};
 use crate::stacks::{Flame, frames_or_placeholder};
 use crate::threshold;
+use prof_core::stay::{Stay, UnknownTime, Wait};
 
 #[derive(Default)]
 pub(super) struct Family {

@@ -9,8 +9,8 @@ use prof_core::{Comm, Context, Nanos, Outcome, State, Thread, Window};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use prof_core::stay::Stay;
 use crate::stacks::{Flame, OTHERS, StackFields, bounded, state_frame};
+use prof_core::stay::Stay;
 
 const STACKS_LISTED: usize = 10;
 const NAMES_LISTED: usize = 3;

@@ -5,6 +5,7 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
+use prof_tests::plugins::built_ins_as_plugin;
 use prof_tests::system::{Gated, Owned, allowed_cpus, wait_until};
 use prof_tests::{Rows, number};
 use rustix::process::Signal;
@@ -17,6 +18,8 @@ pub(crate) const MILLISECOND: u64 = 1_000_000;
 /// A live test's turn, on one backend.
 pub(crate) struct Live {
     pub(crate) backend: &'static str,
+    /// The words that run prof.
+    program: Vec<String>,
     _turn: File,
 }
 
@@ -36,22 +39,29 @@ impl Live {
         }
         let turn = File::open(WORKLOAD).unwrap();
         turn.lock().unwrap();
-        Some(Self { backend, _turn: turn })
+        if backend != "plugin" {
+            return Some(Self { backend, program: vec![PROF.into()], _turn: turn });
+        }
+        let plugin = format!("--plugin={}", built_ins_as_plugin().display());
+        let program = vec![env!("CARGO_BIN_EXE_prof-bare").into(), plugin];
+        Some(Self { backend: "bpf", program, _turn: turn })
     }
 
     /// `prof task-state` on this backend, run by `wrapper` if there is one.
     pub(crate) fn command_under(&self, wrapper: &str, options: &str) -> Command {
-        let mut words =
-            wrapper.split_whitespace().chain([PROF, "task-state", "--backend", self.backend]);
+        let mut words = wrapper.split_whitespace().chain(self.program.iter().map(String::as_str));
         let mut command = Command::new(words.next().unwrap());
-        command.args(words).args(options.split_whitespace());
+        command
+            .args(words)
+            .args(["task-state", "--backend", self.backend])
+            .args(options.split_whitespace());
         command
     }
 
     /// Runs a profiler with JSON output on a command. The rows include what that prints.
     pub(crate) fn run(&self, profiler_and_options: &str, command: &str) -> Finished {
-        let mut prof = Command::new(PROF);
-        prof.args(shlex::split(profiler_and_options).unwrap());
+        let mut prof = Command::new(&self.program[0]);
+        prof.args(&self.program[1..]).args(shlex::split(profiler_and_options).unwrap());
         finish(prof.args([
             "--backend",
             self.backend,

@@ -2,8 +2,13 @@
 //!
 //! Tests that need root say so and pass without it, except where `CI` is set. They take turns.
 
-/// Makes each function, which takes a [`harness::Live`], a test on each backend.
+/// Makes each function, which takes a [`harness::Live`], a test on each backend. With
+/// `and_as_plugin:`, it also runs with every profiler behind the plugin ABI.
 macro_rules! on_both_backends {
+    (and_as_plugin: $($test:ident),* $(,)?) => {
+        on_both_backends!($($test),*);
+        on_both_backends!(@one plugin: $($test)*);
+    };
     ($($test:ident),* $(,)?) => {
         on_both_backends!(@one bpf: $($test)*);
         on_both_backends!(@one perf: $($test)*);
@@ -26,7 +31,9 @@ mod counter;
 mod formats;
 mod harness;
 mod limits;
+mod loading;
 mod output;
+mod plugins;
 mod profile;
 mod programs;
 mod scope;

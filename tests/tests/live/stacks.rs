@@ -13,7 +13,7 @@ use serde_json::Value;
 use crate::harness::*;
 use crate::programs::Programs;
 
-on_both_backends!(
+on_both_backends!(and_as_plugin:
     a_stack_is_whole_without_frame_pointers_or_without_unwind_tables,
     a_stack_that_is_cut_short_is_marked,
     a_stack_goes_on_through_a_signal_handler_and_out_of_vfork,

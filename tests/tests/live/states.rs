@@ -10,7 +10,7 @@ use rustix::process::Signal;
 
 use crate::harness::*;
 
-on_both_backends!(
+on_both_backends!(and_as_plugin:
     an_idle_machine_has_no_stay_for_the_idle_task_or_for_prof,
     a_migrating_threads_states_add_up_to_its_life,
     spinners_agree_with_schedstat_and_getrusage,

@@ -1,10 +1,13 @@
 //! Tests of the engine and the profilers that need no kernel and no privilege.
 
+use prof_profilers as _;
+
 mod chaining;
 mod cloning;
 mod forwarding;
 mod identity;
 mod lifecycle;
+mod plugins;
 mod probe;
 mod properties;
 mod stacks;

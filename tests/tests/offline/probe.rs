@@ -103,7 +103,7 @@ impl Device for Probe {
             line +=
                 &format!(" [{} {} {}", event.time.0, schema.name, context.thread(event.thread).tid);
             for field in schema.fields.iter().filter(|field| !field.name.starts_with("waker")) {
-                let number = field.number(batch.bytes(event)).unwrap();
+                let Some(number) = field.number(batch.bytes(event)) else { continue };
                 line += &format!(
                     " {}={}",
                     field.name,

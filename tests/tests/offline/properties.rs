@@ -4,8 +4,8 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use prof_core::source::{Record, TaskKey, What};
-use prof_core::*;
 use prof_core::stay::{Stay, UnknownTime};
+use prof_core::*;
 use prof_tests::replay::{alone, device, replay, rows, whole_system};
 use prof_tests::simulator::{Simulation, TrueStay, drain};
 use proptest::prelude::*;

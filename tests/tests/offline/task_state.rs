@@ -102,7 +102,7 @@ fn a_stay_counts_in_the_window_in_which_it_ends_and_is_open_before() {
 fn system_wide_text_lists_only_threads_stuck_for_a_whole_window() {
     let listed = |plan| {
         let mut script = Script::default();
-        for (tid, state) in (1..).zip(State::ALL.iter().filter(|state| **state != Dead)) {
+        for (tid, state) in (1..).zip(State::ALL.iter().take_while(|state| **state != Dead)) {
             script.listed(sighting(tid, tid, "old"), Some(Membership::Family), *state);
         }
         script.at(10).leaves(1, Uninterruptible);

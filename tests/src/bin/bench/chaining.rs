@@ -1,7 +1,7 @@
 //! What a chained consumer adds, and whether `trace` keeps up with a storm.
 
-use prof_core::{Batch, Context, Device, Graph, Nanos, Outcome, Setup};
 use prof_core::stay::Stay;
+use prof_core::{Batch, Context, Device, Graph, Nanos, Outcome, Setup};
 use prof_tests::replay::{alone, device};
 use prof_tests::simulator::Simulation;
 
@@ -36,15 +36,16 @@ impl Device for Consumer {
     }
 }
 
-fn chained(subscribes: bool) -> Graph {
+pub(crate) fn with_consumer(task_state: Box<dyn Device>, subscribes: bool) -> Graph {
     let mut graph = Graph::default();
-    let source = graph.add("task-state", device("task-state"), &[]);
+    let source = graph.add("task-state", task_state, &[]);
     graph.add("consumer", Box::new(Consumer { subscribes, total: Nanos(0) }), &[source]);
     graph
 }
 
 pub(crate) fn run(rounds: usize) {
     let simulation = Simulation::run(1, 2, 100, STEPS);
+    let chained = |subscribes| with_consumer(device("task-state"), subscribes);
     let turn = |_| {
         [alone("task-state"), chained(false), chained(true)]
             .map(|graph| nanos_per_event(&simulation, graph))

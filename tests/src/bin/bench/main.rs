@@ -3,11 +3,13 @@
 mod chaining;
 mod engine;
 mod footprint;
+mod plugin;
 mod slowdown;
 mod switch_cost;
 mod tool;
 
 use clap::{Parser, ValueEnum};
+use prof_profilers as _;
 
 #[derive(Parser)]
 struct Arguments {
@@ -28,6 +30,7 @@ enum Part {
     Slowdown,
     Engine,
     Chaining,
+    Plugin,
 }
 
 fn main() {
@@ -40,6 +43,7 @@ fn main() {
             Part::Footprint => footprint::run(rounds),
             Part::Slowdown => slowdown::run(rounds),
             Part::Chaining => chaining::run(rounds),
+            Part::Plugin => plugin::run(rounds),
             Part::Engine => engine::run(rounds),
         }
         println!();

@@ -3,17 +3,20 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::error::ErrorKind;
 use clap::{Args, Command, FromArgMatches, ValueEnum, value_parser};
-use prof_core::{CpuSet, Device, Nanos, Pid, Plan, Tid, TypedTime};
-use prof_sources::{Backend, Cgroups, Scope, Settings, host};
+use prof_core::{CpuSet, Nanos, Pid, Plan, Tid, TypedTime};
+use prof_sources::{Backend, Cgroups, Header, Scope, Settings, host};
 
+use crate::job::{Job, Profiling};
 use crate::output::{Format, Timestamps};
-use crate::{list, plugins};
+use crate::record::{self, Record};
+use crate::timeline::{self, Timeline};
+use crate::{list, plugins, show};
 
 /// The subcommands that are no profiler.
-pub(crate) const COMMANDS: &[&str] = &["help", "list", "plugins"];
+pub(crate) const COMMANDS: &[&str] = &["help", "list", "plugins", "record", "show", "timeline"];
 const SHORTEST_INTERVAL: Nanos = Nanos::millis(1);
 const MOST_PAGES: i64 = 65_536;
 
@@ -24,8 +27,8 @@ pub(crate) enum Action {
 }
 
 pub(crate) struct Invocation {
-    pub(crate) profiler: &'static str,
-    pub(crate) device: Box<dyn Device>,
+    pub(crate) name: String,
+    pub(crate) job: Box<dyn Job>,
     pub(crate) common: Common,
 }
 
@@ -55,6 +58,14 @@ pub(crate) struct Common {
     /// Watch the threads in these cgroups and their subtrees
     #[arg(long, value_name = "PATHS", value_delimiter = ',', conflicts_with_all = ["pids", "tids"], help_heading = "Scope")]
     cgroups: Vec<PathBuf>,
+
+    /// Read a recording, a perf.data or trace text instead of the kernel; - is standard input
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["command", "cgroups", "backend"], help_heading = "Scope")]
+    pub(crate) input: Option<PathBuf>,
+
+    /// The frequency of a trace's clock that counts cycles, as in 2400000000 or 2.4GHz
+    #[arg(long, value_name = "HZ", requires = "input", value_parser = parse_hertz, help_heading = "Scope")]
+    pub(crate) clock_hz: Option<u64>,
 
     /// Report this often, not just at the end (a bare number is milliseconds)
     #[arg(short, long, value_name = "TIME", value_parser = parse_interval, help_heading = "Run")]
@@ -130,10 +141,26 @@ fn parse_interval(text: &str) -> Result<Nanos> {
     Ok(interval)
 }
 
-fn parse_duration(text: &str) -> Result<Nanos> {
+fn parse_hertz(text: &str) -> Result<u64> {
+    let lower = text.trim().to_lowercase();
+    let number = lower.trim_end_matches("hz");
+    let units = [("g", 1e9), ("m", 1e6), ("k", 1e3), ("", 1.0)];
+    let hertz = units.iter().find_map(|(unit, size)| {
+        Some(number.strip_suffix(unit)?.trim().parse::<f64>().ok()? * size)
+    });
+    let hertz = hertz.filter(|hertz| (1.0..1e12).contains(hertz));
+    Ok(hertz.context("expected a frequency such as 2400000000 or 2.4GHz")?.round() as u64)
+}
+
+pub(crate) fn parse_duration(text: &str) -> Result<Nanos> {
     let duration = TypedTime::parse(text, Nanos::seconds(1))?.span;
     ensure!(duration > Nanos(0), "the duration must be longer than zero");
     Ok(duration)
+}
+
+fn with_own_file(command: Command) -> Command {
+    Common::augment_args(command)
+        .mut_arg("output", |output| output.required(true).help("The file to write"))
 }
 
 pub(crate) fn command() -> Command {
@@ -149,25 +176,36 @@ pub(crate) fn command() -> Command {
         .arg_required_else_help(true)
         .arg(plugins::option())
         .subcommands(subcommands)
+        .subcommand(with_own_file(record::Options::augment_args(Command::new("record"))))
+        .subcommand(with_own_file(timeline::Options::augment_args(Command::new("timeline"))))
+        .subcommand(
+            Common::augment_args(show::Options::augment_args(Command::new("show")))
+                .mut_arg("input", |input| input.required(true))
+                .mut_arg("timestamp", |form| form.default_value("monotonic")),
+        )
         .subcommand(list::Options::augment_args(Command::new("list")))
         .subcommand(plugins::Options::augment_args(Command::new("plugins")))
 }
 
 pub(crate) fn parse(arguments: impl IntoIterator<Item = OsString>) -> Result<Action, clap::Error> {
     let matches = command().try_get_matches_from(arguments)?;
-    if let Some(matches) = matches.subcommand_matches("list") {
-        return list::Options::from_arg_matches(matches).map(Action::List);
-    }
-    if let Some(matches) = matches.subcommand_matches("plugins") {
-        return plugins::Options::from_arg_matches(matches).map(Action::Plugins);
-    }
-    let chosen = prof_core::profilers()
-        .into_iter()
-        .find_map(|profiler| Some((profiler, matches.subcommand_matches(profiler.name())?)));
-    let (profiler, matches) =
-        chosen.ok_or_else(|| clap::Error::new(ErrorKind::MissingSubcommand))?;
-    let (device, common) = (profiler.create(matches)?, Common::from_arg_matches(matches)?);
-    Ok(Action::Run(Box::new(Invocation { profiler: profiler.name(), device, common })))
+    let missing = || clap::Error::new(ErrorKind::MissingSubcommand);
+    let (name, matches) = matches.subcommand().ok_or_else(missing)?;
+    let output = || matches.get_one::<PathBuf>("output").cloned().unwrap_or_default();
+    let job: Box<dyn Job> = match name {
+        "list" => return list::Options::from_arg_matches(matches).map(Action::List),
+        "plugins" => return plugins::Options::from_arg_matches(matches).map(Action::Plugins),
+        "record" => Box::new(Record::new(record::Options::from_arg_matches(matches)?, &output())),
+        "show" => Box::new(show::Options::from_arg_matches(matches)?),
+        "timeline" => {
+            Box::new(Timeline::new(timeline::Options::from_arg_matches(matches)?, &output()))
+        }
+        _ => Box::new(Profiling(Some(
+            prof_core::profiler(name).ok_or_else(missing)?.create(matches)?,
+        ))),
+    };
+    let common = Common::from_arg_matches(matches)?;
+    Ok(Action::Run(Box::new(Invocation { name: name.into(), job, common })))
 }
 
 impl Common {
@@ -187,16 +225,26 @@ impl Common {
         })
     }
 
-    pub(crate) fn plan(&self, scope: &Scope) -> Result<Plan> {
-        if let Some(cpus) = &self.cpus {
+    /// `file` is the header of the input, if there is one.
+    pub(crate) fn plan(&self, scope: &Scope, file: Option<&Header>) -> Result<Plan> {
+        if let Some((cpus, count)) = self.cpus.as_ref().zip(file.and_then(|file| file.cpus)) {
+            let absent = cpus.iter().find(|cpu| u32::from(cpu.0) >= count);
+            ensure!(
+                absent.is_none(),
+                "the trace has no CPU {}; it has {count}",
+                absent.unwrap_or_default()
+            );
+        } else if let Some(cpus) = self.cpus.as_ref().filter(|_| file.is_none()) {
             let online = host::online_cpus()?;
             if let Some(cpu) = cpus.iter().find(|cpu| !online.contains(*cpu)) {
                 anyhow::bail!("no CPU {cpu} is online; this machine has {online}");
             }
         }
         let mut plan = Plan::default();
-        plan.whole_system = matches!(scope, Scope::System);
-        plan.cpus = self.cpus.clone();
+        plan.whole_system =
+            matches!(scope, Scope::System) && file.is_none_or(|file| file.whole_system);
+        let recorded = file.and_then(|file| file.chosen_cpus.as_ref()?.parse().ok());
+        plan.cpus = self.cpus.clone().or(recorded);
         plan.interval = self.interval;
         plan.duration = self.duration;
         plan.event_limit = self.event_limit;

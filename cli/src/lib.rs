@@ -6,11 +6,17 @@
 #![deny(unsafe_code)]
 
 mod args;
+mod job;
 mod list;
+mod live;
 mod output;
 mod plugins;
+mod record;
+mod replay;
 mod run;
+mod show;
 mod signals;
+mod timeline;
 
 use std::process::ExitCode;
 

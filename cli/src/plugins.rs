@@ -50,7 +50,9 @@ pub(crate) fn load(arguments: &[OsString]) -> Plugins {
         match (path, &subcommand) {
             (Some(path), _) => plugins.load(OsStr::from_bytes(path).as_ref()),
             (None, None) if !text.starts_with('-') => subcommand = Some(text.to_string()),
-            (None, Some(_)) if !text.starts_with('-') && !may_be_value => break,
+            (None, Some(name)) if !text.starts_with('-') && !may_be_value && name != "list" => {
+                break;
+            }
             _ => {}
         }
         may_be_value =
@@ -62,9 +64,8 @@ pub(crate) fn load(arguments: &[OsString]) -> Plugins {
 
 /// Whether the next word may be this one's value. That of an option not yet known may be.
 fn may_take_value(subcommand: &str, word: &str) -> bool {
-    let own =
-        prof_core::profiler(subcommand).map_or(Command::new("unknown"), |known| known.command());
-    let command = Common::augment_args(own);
+    let known = args::command().find_subcommand(subcommand).cloned();
+    let command = known.unwrap_or_else(|| Common::augment_args(Command::new("unknown")));
     let takes_value = |is_it: &dyn Fn(&Arg) -> bool| {
         let option = command.get_arguments().find(|option| is_it(option));
         option.is_none_or(|option| {

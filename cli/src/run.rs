@@ -1,85 +1,76 @@
-//! One run: opens the source, launches the command, and feeds the engine until the end.
+//! One run: builds the engine, hands it to its source, and sees the output through.
 
-use std::io::IsTerminal;
-use std::time::{Duration, Instant};
+use anyhow::{Context, Result, ensure};
+use prof_core::source::Catalog;
+use prof_core::{Counters, Engine, Graph};
+use prof_sources::{Header, Input, KernelCatalog, Scope};
 
-use anyhow::{Context, Result};
-use crossbeam_channel::{Receiver, select};
-use prof_core::{Counters, Engine, Graph, Nanos};
-use prof_sources::{KernelCatalog, Launched, Live, Namer, Scope, Started, host};
-use rustix::process::Signal;
-
-use crate::args::Invocation;
-use crate::output::{Printer, note};
-use crate::signals::{self, Request};
-
-/// A process's last switch comes after its parent hears of its exit. If that switch was lost, we
-/// wait no longer than this for it.
-const LAST_SWITCH: Nanos = Nanos::millis(500);
-/// How long a command that was told to stop is waited for.
-const GRACE: Duration = Duration::from_secs(1);
+use crate::args::{Common, Invocation};
+use crate::job::{Job, RunEngine};
+use crate::output::{Printer, Stamps, note};
+use crate::{live, replay};
 
 /// Returns the exit status.
-pub(crate) fn run(Invocation { profiler, device, common }: Invocation) -> Result<u8> {
+pub(crate) fn run(Invocation { name, mut job, common }: Invocation) -> Result<u8> {
     let scope = common.scope()?;
-    let plan = common.plan(&scope)?;
-    let duration = plan.duration;
-    let printer = Printer::open(common.output.as_deref(), common.format, common.timestamps())?;
-    let mut graph = Graph::with_catalog(Box::new(KernelCatalog::default()));
-    graph.add(profiler, device, &[]);
-    let mut engine = Engine::new(graph, plan, printer)?;
+    let input = open_input(&common)?;
+    let header = input.as_ref().map(Input::header);
+    let plan = common.plan(&scope, header)?;
+    let device = job.device(input.as_ref().map(|input| (input.header(), input.events())))?;
+    let stamps = Stamps::of(common.timestamps(), header);
+    let printer = match job.has_own_output() {
+        true => Printer::on_stderr(stamps)?,
+        false => Printer::open(
+            common.output.as_deref(),
+            common.format,
+            stamps.with_steps(name == "show"),
+        )?,
+    };
+    let kernel = || Box::new(KernelCatalog::default()) as Box<dyn Catalog>;
+    let mut graph = Graph::with_catalog(input.as_ref().map_or_else(kernel, Input::catalog));
+    graph.add(&name, device, &[]);
+    let mut engine = Engine::new(graph, plan.clone(), printer)?;
     engine.output().check_flames()?;
-    engine.resolve_with(Box::new(Namer::default()));
     if matches!(scope, Scope::Attached { .. }) {
         engine.end_when_empty();
     }
-
-    let requests = signals::listen()?;
-    let live = Live::start(scope, &engine.needs(), &common.settings())?;
-    let Started { time, coverage, backend, .. } = *live.started();
-    explain(live.started(), common.verbose);
-    if common.is_open_ended() && std::io::stderr().is_terminal() {
-        note("watching; press Ctrl-C to finish");
+    match input {
+        Some(input) => replay::run(&mut engine, job.as_mut(), &common, input, &scope, &plan),
+        None => live::run(&mut engine, job.as_mut(), &common, scope, &plan),
     }
-    let launch = common
-        .command
-        .split_first()
-        .map(|(program, arguments)| Launched::start(program, arguments));
-    let launched = launch.transpose()?;
-    host::raise_priority();
+}
 
-    engine.start(time, coverage);
-    if let Some(duration) = duration {
-        live.expect_end(time + duration);
-    }
-    let mut run = Run { engine, live, requests, launched, stopped_by: None };
-    let fed = run.feed();
-    run.engine.finish();
-    let counters = run.engine.counters();
-    let printed = run.engine.output().finish(backend, &counters);
+fn open_input(common: &Common) -> Result<Option<Input>> {
+    let Some(path) = &common.input else { return Ok(None) };
+    let open = || {
+        let is_output = |output| same_file::is_same_file(path, output).unwrap_or(false);
+        ensure!(!common.output.as_ref().is_some_and(is_output), "-o would destroy it");
+        let mut input = Input::open(path)?;
+        common.clock_hz.map_or(Ok(()), |hertz| input.set_clock_hertz(hertz))?;
+        Ok(Some(input))
+    };
+    open().with_context(|| format!("cannot read {path:?}"))
+}
+
+/// Ends the run, however feeding it went. Returns whether a device failed.
+pub(crate) fn conclude(
+    engine: &mut RunEngine,
+    job: &mut dyn Job,
+    common: &Common,
+    source: &Header,
+    fed: Result<()>,
+) -> Result<bool> {
+    engine.finish();
+    let counters = engine.counters();
+    let printed = engine.output().finish(&source.backend, &counters);
+    let finished = fed.and_then(|()| job.finish(engine));
     if common.verbose {
         show_counters(&counters);
     }
-    let status = run.end_command();
-    fed.and(printed)?;
-    Ok(if counters.failures > 0 { 1 } else { status })
+    finished.and(printed).map(|()| counters.failures > 0)
 }
 
-fn explain(started: &Started, verbose: bool) {
-    let backend = started.backend;
-    for (passed_over, error) in &started.passed_over {
-        let why = if verbose { format!(": {error:#}") } else { "; -v says why".into() };
-        note(&format!(
-            "using the slower {backend} backend, since {passed_over} does not work here{why}"
-        ));
-    }
-    if verbose && started.passed_over.is_empty() {
-        note(&format!("using the {backend} backend, the first choice"));
-    }
-    started.notes.iter().for_each(|text| note(text));
-}
-
-fn show_counters(counters: &Counters) {
+pub(crate) fn show_counters(counters: &Counters) {
     let Counters {
         events, lost, late, gaps, rounds, held, threads, threads_in_scope, devices, ..
     } = counters;
@@ -87,72 +78,4 @@ fn show_counters(counters: &Counters) {
         "events={events} lost={lost} late={late} gaps={gaps} rounds={rounds} held={held} \
          threads={threads} in_scope={threads_in_scope} devices={devices}"
     ));
-}
-
-struct Run {
-    engine: Engine<Printer>,
-    live: Live,
-    requests: Receiver<Request>,
-    launched: Option<Launched>,
-    /// Set once a signal has asked us to stop, to the one that the command is still owed.
-    stopped_by: Option<Option<Signal>>,
-}
-
-impl Run {
-    fn feed(&mut self) -> Result<()> {
-        while !self.engine.is_finished() && self.engine.output().flush() {
-            select! {
-                recv(self.live.rounds()) -> round => {
-                    let mut round = round.context("the reader of the kernel's buffers stopped")??;
-                    self.engine.feed(&mut round);
-                    self.live.hand_back(round);
-                    if self.engine.take_census_request() {
-                        self.live.request_census();
-                    }
-                }
-                recv(self.requests) -> request => self.obey(request.context("the signal listener stopped")?),
-            }
-        }
-        Ok(())
-    }
-
-    fn obey(&mut self, request: Request) {
-        let now = host::now();
-        match request {
-            Request::ShowCounters => show_counters(&self.engine.counters()),
-            Request::Stop(signal) => {
-                self.stopped_by.get_or_insert(signal);
-                self.engine.end_at(now);
-                self.live.expect_end(now);
-            }
-            Request::Reap => {
-                if self.launched.as_mut().is_some_and(Launched::reap) {
-                    self.engine.end_when_empty();
-                    self.engine.end_at(now + LAST_SWITCH);
-                    self.live.expect_end(now);
-                }
-            }
-        }
-    }
-
-    /// Stops a command that outlived the run. Returns the status to exit with.
-    fn end_command(&mut self) -> u8 {
-        let Some(launched) = &mut self.launched else { return 0 };
-        launched.reap();
-        if let Some(status) = launched.status() {
-            return status;
-        }
-        if let Some(signal) = self.stopped_by.unwrap_or(Some(Signal::TERM)) {
-            launched.signal(signal);
-        }
-        let deadline = Instant::now() + GRACE;
-        while launched.status().is_none() && self.requests.recv_deadline(deadline).is_ok() {
-            launched.reap();
-        }
-        if launched.status().is_none() {
-            note("the command did not stop when asked, and is still running");
-        }
-        // Ending the command at a limit that the user set is no failure.
-        launched.status().filter(|_| self.stopped_by.is_some()).unwrap_or(0)
-    }
 }

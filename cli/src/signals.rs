@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use crossbeam_channel::{Receiver, bounded};
 use rustix::process::Signal;
-use signal_hook::consts::{SIGCHLD, SIGINT, SIGTERM, SIGUSR1};
+use signal_hook::consts::{SIGCHLD, SIGINT, SIGTERM, SIGUSR1, SIGUSR2, SIGXFSZ};
 use signal_hook::iterator::SignalsInfo;
 use signal_hook::iterator::exfiltrator::WithRawSiginfo;
 
@@ -17,18 +17,24 @@ pub(crate) enum Request {
     /// End the run, and pass this on to a launched command, unless the terminal sent it one too.
     Stop(Option<Signal>),
     ShowCounters,
+    /// Write a flight recorder's window.
+    Dump,
     Reap,
 }
 
 pub(crate) fn listen() -> Result<Receiver<Request>> {
-    let mut signals = SignalsInfo::<WithRawSiginfo>::new([SIGINT, SIGTERM, SIGUSR1, SIGCHLD])
-        .context("cannot catch signals")?;
+    let mut signals =
+        SignalsInfo::<WithRawSiginfo>::new([SIGINT, SIGTERM, SIGUSR1, SIGUSR2, SIGCHLD, SIGXFSZ])
+            .context("cannot catch signals")?;
     let (requests, receiver) = bounded(256);
     let relay = move || {
         let mut first_stop: Option<Instant> = None;
         for info in &mut signals {
             let request = match info.si_signo {
                 SIGUSR1 => Request::ShowCounters,
+                SIGUSR2 => Request::Dump,
+                // The write that caused it fails, and says why.
+                SIGXFSZ => continue,
                 SIGCHLD => Request::Reap,
                 number if first_stop.get_or_insert_with(Instant::now).elapsed() > PATIENCE => {
                     signal_hook::low_level::exit(128 + number)

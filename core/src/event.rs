@@ -138,6 +138,8 @@ pub enum GapCause {
     Traced,
     /// The device that made them failed.
     Failure,
+    /// A part of a file could not be read.
+    Damaged,
 }
 
 impl GapCause {

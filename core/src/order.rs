@@ -10,24 +10,30 @@ use std::collections::BinaryHeap;
 use std::collections::binary_heap::PeekMut;
 
 use crate::Nanos;
-use crate::source::{Record, Round};
+use crate::source::{Record, Round, Timed};
 
 /// Merges rounds into one stream in time order.
-#[derive(Debug, Default)]
-pub struct Sorter {
-    lanes: Vec<Lane>,
+#[derive(Debug)]
+pub struct Sorter<R = Record> {
+    lanes: Vec<Lane<R>>,
     /// The first unreleased record of each lane that has one due, as time and lane in one number.
     heads: BinaryHeap<Reverse<u128>>,
     watermark: Nanos,
 }
 
-#[derive(Debug, Default)]
-struct Lane {
-    records: Vec<Record>,
+#[derive(Debug)]
+struct Lane<R> {
+    records: Vec<R>,
     released: usize,
 }
 
-impl Sorter {
+impl<R> Default for Sorter<R> {
+    fn default() -> Self {
+        Self { lanes: Vec::new(), heads: BinaryHeap::new(), watermark: Nanos(0) }
+    }
+}
+
+impl<R: Timed> Sorter<R> {
     /// Everything up to this time has been released.
     pub fn watermark(&self) -> Nanos {
         self.watermark
@@ -40,10 +46,11 @@ impl Sorter {
 
     /// Takes the round's records, leaving it empty for reuse, and releases those that are due.
     #[inline]
-    pub fn merge(&mut self, round: &mut Round, mut release: impl FnMut(&Record)) {
+    pub fn merge(&mut self, round: &mut Round<R>, mut release: impl FnMut(&R)) {
         self.watermark = self.watermark.max(round.watermark);
         if self.lanes.len() < round.buffers.len() {
-            self.lanes.resize_with(round.buffers.len(), Lane::default);
+            self.lanes
+                .resize_with(round.buffers.len(), || Lane { records: Vec::new(), released: 0 });
         }
         for (lane, buffer) in self.lanes.iter_mut().zip(&mut round.buffers) {
             lane.add(buffer);
@@ -69,19 +76,19 @@ impl Sorter {
     }
 }
 
-impl Lane {
-    fn add(&mut self, buffer: &mut Vec<Record>) {
+impl<R: Timed> Lane<R> {
+    fn add(&mut self, buffer: &mut Vec<R>) {
         let unchecked = self.records.len().saturating_sub(1);
         self.records.append(buffer);
         // An interrupt can stamp and write a record between another's stamp and write.
-        if !self.records[unchecked..].is_sorted_by_key(|record| record.time) {
-            self.records.sort_by_key(|record| record.time);
+        if !self.records[unchecked..].is_sorted_by_key(R::time) {
+            self.records.sort_by_key(R::time);
         }
     }
 
     #[inline]
     fn head(&self, index: usize, watermark: Nanos) -> Option<Reverse<u128>> {
-        let time = self.records.get(self.released)?.time;
+        let time = self.records.get(self.released)?.time();
         (time <= watermark).then_some(Reverse(u128::from(time.0) << 64 | index as u128))
     }
 }

@@ -123,6 +123,11 @@ impl Serialize for Waker {
     }
 }
 
+/// Each of the kinds above, with its schema.
+pub fn kinds() -> impl Iterator<Item = (Kind, Schema)> {
+    (0..).map(Kind).zip(schemas())
+}
+
 /// The schemas of the kinds above, in their order.
 pub(crate) fn schemas() -> Vec<Schema> {
     let state = ("state", 0, FieldType::Symbol(State::LETTERS));

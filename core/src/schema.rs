@@ -1,13 +1,17 @@
 //! Descriptions of events, by which a device can read events whose types it does not know.
+//!
+//! Recordings hold them as `serde` writes them, so the names here are part of that format.
 
 use std::borrow::Cow;
 use std::fmt::{self, Write};
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use crate::stack::StackId;
 
 /// The name and fields of one kind of event.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Schema {
     /// As in `task-state:stay`.
     pub name: String,
@@ -29,20 +33,22 @@ impl Schema {
 }
 
 /// One field of an event.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Field {
     /// Its name.
     pub name: String,
     /// Where it starts among the event's bytes.
     pub offset: usize,
     /// How to read it.
+    #[serde(rename = "type")]
     pub ty: FieldType,
     /// For an integer, what its values are called.
     pub names: Option<Arc<Names>>,
 }
 
 /// How a field is stored.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum FieldType {
     /// A number.
@@ -52,6 +58,7 @@ pub enum FieldType {
     /// Numbers.
     Array(Integer, Extent),
     /// One byte that indexes these names.
+    #[serde(skip)]
     Symbol(&'static [&'static str]),
     /// A [`StackId`].
     Stack,
@@ -75,7 +82,7 @@ impl FieldType {
 impl fmt::Display for FieldType {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let name = |integer: &Integer| {
-            format!("{}{}", if integer.signed { 'i' } else { 'u' }, 8 * integer.size)
+            format!("{}{}", if integer.signed { 'i' } else { 'u' }, 8 * u32::from(integer.size))
         };
         f.write_str(&match self {
             Self::Integer(integer) => name(integer),
@@ -88,7 +95,7 @@ impl fmt::Display for FieldType {
 }
 
 /// A number in the machine's byte order.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Integer {
     /// 1, 2, 4 or 8 bytes.
     pub size: u8,
@@ -130,7 +137,8 @@ impl Integer {
 }
 
 /// Which bytes a text or an array has.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Extent {
     /// This many.
     Fixed(usize),
@@ -143,7 +151,7 @@ pub enum Extent {
 }
 
 /// What an integer's values are called.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Names {
     /// Whether a value is a set of them, rather than one.
     pub are_flags: bool,

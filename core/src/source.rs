@@ -5,9 +5,11 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use crate::cpus::grown_to;
 use crate::sched::WakerKind;
-use crate::stack::{Moment, Stack, StackNeeds};
+use crate::stack::{Frames, Moment, Stack, StackNeeds};
 use crate::{Comm, Cpu, Error, Gap, Kind, NameFilter, Nanos, Pid, Schema, State, StateSet, Thread};
 
 /// What the devices ask of a source. Giving more is harmless: the engine filters again.
@@ -30,7 +32,8 @@ pub struct Needs {
 }
 
 /// Where in the kernel an event comes from.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Origin {
     /// A tracepoint.
@@ -91,6 +94,8 @@ pub struct Subscription {
     pub kind: Kind,
     /// Which.
     pub origin: Origin,
+    /// Its name and fields.
+    pub schema: Schema,
     /// For each device, the kernel's filter for those that it needs, or `None` for all.
     pub filters: Vec<Option<String>>,
     /// Whether any needs its stack.
@@ -197,6 +202,9 @@ pub enum What {
     },
     /// A new thread or process, and the thread that made it.
     Born(Box<Sighting>, TaskKey),
+    /// A trace mentions a thread whose birth it lacks, or now tells its process. Unlike a census, it
+    /// says nothing of the thread's state.
+    Met(Box<Sighting>),
     /// A thread has a new name.
     Renamed {
         /// The thread.
@@ -265,18 +273,54 @@ impl Record {
     }
 }
 
+/// Something that a [`Sorter`](crate::Sorter) can order.
+pub trait Timed {
+    /// When it happened.
+    fn time(&self) -> Nanos;
+}
+
+impl Timed for Record {
+    #[inline]
+    fn time(&self) -> Nanos {
+        self.time
+    }
+}
+
+/// Is shown the records of a run in their order, as a recorder needs them.
+pub trait Witness {
+    /// The engine has just dealt with this record. It was of use unless it is a switch, wakeup or
+    /// traced event that no device took.
+    fn saw(&mut self, record: &Record, was_of_use: bool, knowledge: &mut dyn Knowledge);
+}
+
+/// What the engine knows at that moment.
+pub trait Knowledge {
+    /// A live thread, with its membership.
+    fn sighting(&self, key: TaskKey) -> Option<Sighting>;
+    /// The key of the thread that a traced event names [by the user's id](TracedEvents::by_visible_tid).
+    fn key_of_visible(&mut self, tid: TaskKey) -> TaskKey;
+    /// Unwinds and names a stack.
+    fn frames(&mut self, stack: &Stack) -> Frames;
+}
+
 /// What one pass over a source's buffers found.
-#[derive(Debug, Default)]
-pub struct Round {
-    pub(crate) buffers: Vec<Vec<Record>>,
+#[derive(Debug)]
+pub struct Round<R = Record> {
+    pub(crate) buffers: Vec<Vec<R>>,
     /// The source expects no more records stamped at or before this.
     pub watermark: Nanos,
 }
 
-impl Round {
+impl<R> Default for Round<R> {
+    fn default() -> Self {
+        Self { buffers: Vec::new(), watermark: Nanos(0) }
+    }
+}
+
+impl<R> Round<R> {
     /// The records of one buffer. Of two records with one time, the lower buffer's goes first.
     #[inline]
-    pub fn buffer(&mut self, index: usize) -> &mut Vec<Record> {
+    pub fn buffer(&mut self, index: usize) -> &mut Vec<R> {
         grown_to(&mut self.buffers, index)
     }
 
@@ -287,7 +331,7 @@ impl Round {
 
     /// Adds a record to a buffer.
     #[inline]
-    pub fn push(&mut self, buffer: usize, record: Record) {
+    pub fn push(&mut self, buffer: usize, record: R) {
         self.buffer(buffer).push(record);
     }
 }

@@ -30,6 +30,11 @@ impl Stay {
     /// The event's name.
     pub const NAME: &str = "task-state:stay";
 
+    /// The name of the event for a part of a stay, whose state is known though an end was not
+    /// seen. It has the same fields, and `next_state` is `state` if the stay may go on. One comes at
+    /// the end of each window for each open stay, so later events can cover the same time.
+    pub const PART: &str = "task-state:part";
+
     /// A stay from its parts.
     #[inline]
     pub fn new(
@@ -40,6 +45,11 @@ impl Stay {
         waker: Waker,
     ) -> Self {
         Self { start, duration, waker, state, next_state, padding: [0; 2] }
+    }
+
+    /// The fields of a [part](Self::PART).
+    pub fn part_schema(with_waker: bool) -> Schema {
+        Schema { name: Self::PART.into(), ..Self::schema(with_waker) }
     }
 
     /// Its fields. Without `with_waker`, those that would never hold one are left out.

@@ -114,6 +114,8 @@ struct prof_host;
 
 #define PROF_GAP_FAILURE 6
 
+#define PROF_GAP_DAMAGED 7
+
 // An integer of `size` bytes.
 #define PROF_FIELD_INTEGER 0
 

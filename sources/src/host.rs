@@ -5,7 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use std::sync::LazyLock;
 
 use anyhow::{Context, Result};
-use prof_core::{CpuSet, Nanos, Pid};
+use prof_core::{Cpu, CpuSet, Nanos, Pid};
 use rustix::process::{Resource, getrlimit, setrlimit};
 use rustix::thread::CapabilitySet;
 use rustix::time::{ClockId, clock_gettime};
@@ -23,6 +23,28 @@ fn time_namespace_shift() -> Option<i64> {
     let line = offsets.lines().find_map(|line| line.strip_prefix("monotonic"))?;
     let mut numbers = line.split_whitespace().map(|number| number.parse::<i64>().ok());
     Some(numbers.next()?? * 1_000_000_000 + numbers.next()??)
+}
+
+/// What to add to [`now`] for nanoseconds since 1970.
+pub fn wall_offset() -> i64 {
+    let wall = clock_gettime(ClockId::Realtime);
+    wall.tv_sec * 1_000_000_000 + wall.tv_nsec - now().0 as i64
+}
+
+/// The frequency of each CPU that could run, where the kernel tells it.
+pub(crate) fn cpu_hertz() -> Result<Vec<Option<u64>>> {
+    let described = <procfs::CpuInfo as procfs::Current>::current().ok();
+    let from_cpuinfo = |cpu: Cpu| {
+        let all = described.as_ref()?;
+        let is_it = |index: &usize| all.get_field(*index, "processor") == Some(&cpu.to_string());
+        let megahertz = all.get_field((0..all.num_cores()).find(is_it)?, "cpu MHz")?;
+        Some((megahertz.parse::<f64>().ok()? * 1e6).round() as u64)
+    };
+    let from_cpufreq = |cpu: Cpu| {
+        let path = format!("/sys/devices/system/cpu/cpu{cpu}/cpufreq/scaling_cur_freq");
+        Some(fs::read_to_string(path).ok()?.trim().parse::<u64>().ok()? * 1_000)
+    };
+    Ok(possible_cpus()?.iter().map(|cpu| from_cpufreq(cpu).or_else(|| from_cpuinfo(cpu))).collect())
 }
 
 /// The CPUs that are running now.

@@ -1,8 +1,9 @@
-//! Everything in prof that talks to the kernel.
+//! Everything in prof that talks to the kernel or reads a trace.
 //!
 //! A [`Scope`] says whom to watch and the engine's needs say for what. A [`Live`] source opens a
 //! [`Backend`] for them, and a thread of its own turns the kernel's buffers into rounds of records
-//! for the engine.
+//! for the engine. A [`Recorder`] writes those to a file, and an [`Input`] reads such a file, or
+//! another tool's.
 //!
 //! ```no_run
 //! use prof_core::source::Needs;
@@ -21,10 +22,12 @@ mod catalog;
 mod census;
 mod cgroups;
 pub mod host;
+mod input;
 mod launch;
 mod live;
 mod perf;
 mod probes;
+mod recording;
 mod scope;
 mod stacks;
 mod tracefs;
@@ -32,7 +35,9 @@ mod tracefs;
 pub use backend::{Backend, Settings};
 pub use catalog::KernelCatalog;
 pub use cgroups::Cgroups;
+pub use input::{Caveats, Chunk, Clock, Header, Input, Replay};
 pub use launch::{LaunchError, Launched};
 pub use live::{Live, Started};
+pub use recording::{Recorder, RecordingFile, Written};
 pub use scope::Scope;
 pub use stacks::Namer;

@@ -75,10 +75,18 @@ impl Scope {
         }
     }
 
+    /// The thread's membership, if `-p` or `-t` names it.
+    pub(crate) fn names(&self, thread: &Thread) -> Option<Membership> {
+        let Self::Attached { pids, tids, children } = self else { return None };
+        let by_process = if *children { Membership::Family } else { Membership::Process };
+        let by_thread = tids.contains(&thread.tid).then_some(Membership::Thread);
+        pids.contains(&thread.pid).then_some(by_process).or(by_thread)
+    }
+
     /// Marks who is in scope. After the first census, the engine knows descent better than a
     /// census does, and most entries are left to it.
     pub(crate) fn judge(&self, entries: &mut [CensusEntry], is_first: bool) {
-        use Membership::{Family, Outside, Process};
+        use Membership::{Family, Outside};
         let in_cgroups = match self {
             Self::Cgroups(cgroups) => cgroups.threads(),
             _ => Default::default(),
@@ -92,11 +100,7 @@ impl Scope {
                 Self::Cgroups(_) => Some(if in_cgroups.contains(&tid) { Family } else { Outside }),
                 Self::Launched if !is_first && entry.parent == own => Some(Family),
                 _ if !is_first => None,
-                Self::Attached { pids, children, .. } if pids.contains(&pid) => {
-                    Some(if *children { Family } else { Process })
-                }
-                Self::Attached { tids, .. } if tids.contains(&tid) => Some(Membership::Thread),
-                Self::Attached { .. } | Self::Launched => Some(Outside),
+                _ => self.names(&entry.sighting.thread).or(Some(Outside)),
             };
         }
     }

@@ -3,7 +3,7 @@
 
 use std::fmt;
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-pub(super) struct Destination {
+pub(crate) struct Destination {
     file: File,
     /// Absent for standard output.
     path: Option<PathBuf>,
@@ -20,14 +20,15 @@ pub(super) struct Destination {
 }
 
 impl Destination {
-    pub(super) fn open(path: Option<&Path>) -> Result<Self> {
+    pub(super) fn stream(stream: impl AsFd) -> Result<Self> {
+        let file =
+            stream.as_fd().try_clone_to_owned().context("cannot write to standard output")?;
+        Ok(Self { file: file.into(), path: None, created: false, written: false })
+    }
+
+    pub(crate) fn open(path: Option<&Path>) -> Result<Self> {
         let Some(path) = path.filter(|path| *path != Path::new("-")) else {
-            let file = io::stdout()
-                .as_fd()
-                .try_clone_to_owned()
-                .context("cannot write to standard output")?
-                .into();
-            return Ok(Self { file, path: None, created: false, written: false });
+            return Self::stream(io::stdout());
         };
         let created = path.symlink_metadata().is_err();
         let file = File::options().write(true).create(true).truncate(false).open(path);
@@ -57,6 +58,9 @@ impl Write for Destination {
         let is_first = !std::mem::replace(&mut self.written, true);
         if is_first && self.path.is_some() && self.file.metadata()?.is_file() {
             self.file.set_len(0)?;
+        }
+        if self.path.is_none() && self.file.is_terminal() {
+            super::progress::end();
         }
         loop {
             match self.file.write(bytes) {

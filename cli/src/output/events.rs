@@ -8,7 +8,7 @@ use prof_core::{Field, FieldType, FieldValue, Integer};
 
 use super::harmless;
 use super::stack_text::StackTexts;
-use super::stamps::{Stamps, micros};
+use super::stamps::Stamps;
 
 /// The fields that have a value, but for stacks, which are shown apart.
 fn values<'a>(
@@ -59,7 +59,7 @@ pub(super) fn write_text(
     for event in &events.listed {
         match events.within {
             Some(window) => {
-                write!(out, "  {:>14}", format!("+{}", micros(event.time - window.start)))?
+                write!(out, "  {:>14}", format!("+{}", stamps.span(event.time - window.start)))?
             }
             None => out.write_all(stamps.line(event.time).as_bytes())?,
         }
@@ -79,7 +79,7 @@ pub(super) fn write_text(
             ],
         )?;
         for (field, value) in values(events, event) {
-            write_words(out, &[" ", &field.name, "="])?;
+            write_words(out, &[" ", &harmless(&field.name), "="])?;
             match value {
                 FieldValue::Number(number) => match (field.name_of(number), field.ty) {
                     (Some(name), _) => write_words(out, &[&harmless(&name)])?,
@@ -116,6 +116,7 @@ pub(super) fn write_json(
     out: &mut impl Write,
     events: &Events,
     sequence: &mut u64,
+    time_key: &str,
 ) -> io::Result<()> {
     for event in &events.listed {
         *sequence += 1;
@@ -123,7 +124,7 @@ pub(super) fn write_json(
         serde_json::to_writer(&mut *out, &event.event_type.label)?;
         let Listed { time, cpu, thread, .. } = *event;
         for (name, number) in [
-            ("time_ns", time.0),
+            (time_key, time.0),
             ("seq", *sequence),
             ("cpu", cpu.0.into()),
             ("tid", thread.tid.0.into()),

@@ -4,40 +4,73 @@ use std::io::{self, Write};
 
 use prof_core::Counters;
 use prof_core::report::Report;
-use prof_sources::Backend;
 use serde::Serialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
-pub(super) fn write(
-    out: &mut impl Write,
-    report: &Report,
-    events_written: &mut u64,
-) -> io::Result<()> {
-    match report {
-        Report::Row(row) => write_line(out, row.layout().json_type, row.fields()),
-        Report::Events(events) => super::events::write_json(out, events, events_written),
-        Report::Lost(gap) => write_line(out, "lost", gap),
-        _ => Ok(()),
+pub(super) struct JsonWriter {
+    events_written: u64,
+    /// Whether times are cycles, so that no field may be called `_ns`.
+    in_cycles: bool,
+}
+
+impl JsonWriter {
+    pub(super) fn new(in_cycles: bool) -> Self {
+        Self { events_written: 0, in_cycles }
+    }
+
+    pub(super) fn write(&mut self, out: &mut impl Write, report: &Report) -> io::Result<()> {
+        match report {
+            Report::Row(row) => self.write_line(out, row.layout().json_type, row.fields()),
+            Report::Events(events) => {
+                let time_key = if self.in_cycles { "time_cycles" } else { "time_ns" };
+                super::events::write_json(out, events, &mut self.events_written, time_key)
+            }
+            Report::Lost(gap) => self.write_line(out, "lost", gap),
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) fn finish(
+        &self,
+        out: &mut impl Write,
+        backend: &str,
+        counters: &Counters,
+    ) -> io::Result<()> {
+        let Counters { events, lost, late, gaps, .. } = counters;
+        let summary = json!({ "backend": backend, "events": events, "lost": lost, "late": late, "gaps": gaps });
+        self.write_line(out, "summary", &summary)
+    }
+
+    fn write_line(
+        &self,
+        out: &mut impl Write,
+        json_type: &str,
+        fields: &impl Serialize,
+    ) -> io::Result<()> {
+        #[derive(Serialize)]
+        struct Line<'a, T> {
+            r#type: &'a str,
+            #[serde(flatten)]
+            fields: T,
+        }
+        let line = Line { r#type: json_type, fields };
+        if self.in_cycles {
+            serde_json::to_writer(&mut *out, &in_cycles(serde_json::to_value(line)?))?;
+        } else {
+            serde_json::to_writer(&mut *out, &line)?;
+        }
+        out.write_all(b"\n")
     }
 }
 
-pub(super) fn write_summary(
-    out: &mut impl Write,
-    backend: Backend,
-    counters: &Counters,
-) -> io::Result<()> {
-    let Counters { events, lost, late, gaps, .. } = counters;
-    let summary = json!({ "backend": backend.to_string(), "events": events, "lost": lost, "late": late, "gaps": gaps });
-    write_line(out, "summary", &summary)
-}
-
-fn write_line(out: &mut impl Write, json_type: &str, fields: &impl Serialize) -> io::Result<()> {
-    #[derive(Serialize)]
-    struct Line<'a, T> {
-        r#type: &'a str,
-        #[serde(flatten)]
-        fields: T,
+fn in_cycles(value: Value) -> Value {
+    let rename =
+        |key: String| key.strip_suffix("_ns").map_or(key.clone(), |stem| format!("{stem}_cycles"));
+    match value {
+        Value::Object(fields) => {
+            fields.into_iter().map(|(key, value)| (rename(key), in_cycles(value))).collect()
+        }
+        Value::Array(values) => values.into_iter().map(in_cycles).collect(),
+        _ => value,
     }
-    serde_json::to_writer(&mut *out, &Line { r#type: json_type, fields })?;
-    out.write_all(b"\n")
 }

@@ -4,6 +4,7 @@ mod destination;
 mod events;
 mod flame;
 mod json;
+pub(crate) mod progress;
 mod stack_text;
 mod stamps;
 mod table;
@@ -17,11 +18,11 @@ use anyhow::{Context, Result};
 use clap::ValueEnum;
 use prof_core::Counters;
 use prof_core::report::{Output, Report};
-use prof_sources::Backend;
 
-use destination::Destination;
+pub(crate) use destination::Destination;
 use flame::FlameFiles;
-pub(crate) use stamps::Timestamps;
+use json::JsonWriter;
+pub(crate) use stamps::{Stamps, Timestamps};
 use text::TextWriter;
 
 #[derive(Clone, Copy, Debug, Default, ValueEnum)]
@@ -36,6 +37,7 @@ pub(crate) enum Format {
 /// Tells the user something on stderr.
 pub(crate) fn note(text: &str) {
     let lines: Vec<_> = text.lines().map(harmless).collect();
+    progress::end();
     // With no stderr there is nobody to tell.
     let _ = io::stderr().write_all(format!("prof: {}\n", lines.join("\n")).as_bytes());
 }
@@ -64,33 +66,39 @@ pub(crate) fn harmless(text: &str) -> Cow<'_, str> {
     text.chars().map(spell).collect()
 }
 
+enum Writer {
+    Text(Box<TextWriter>),
+    Json(JsonWriter),
+}
+
 pub(crate) struct Printer {
     out: BufWriter<Destination>,
-    /// Absent for JSON, which needs no state.
-    text: Option<TextWriter>,
+    writer: Writer,
     /// The first write that failed. Nothing is written after it.
     failure: Option<io::Error>,
-    events_written: u64,
     flames: Vec<FlameFiles>,
     flame_failure: Option<anyhow::Error>,
 }
 
 impl Printer {
-    pub(crate) fn open(
-        path: Option<&Path>,
-        format: Format,
-        timestamps: Timestamps,
-    ) -> Result<Self> {
-        let text = matches!(format, Format::Text)
-            .then(|| TextWriter::new(stamps::Stamps::now(timestamps)));
-        Ok(Self {
-            out: BufWriter::with_capacity(1 << 16, Destination::open(path)?),
-            text,
-            failure: None,
-            events_written: 0,
-            flames: Vec::new(),
-            flame_failure: None,
-        })
+    pub(crate) fn open(path: Option<&Path>, format: Format, stamps: Stamps) -> Result<Self> {
+        let writer = match format {
+            Format::Text => Writer::Text(Box::new(TextWriter::new(stamps))),
+            Format::Json => Writer::Json(JsonWriter::new(stamps.in_cycles)),
+        };
+        Ok(Self::new(Destination::open(path)?, writer))
+    }
+
+    /// For a run whose result is a file. It has only losses to tell of.
+    pub(crate) fn on_stderr(stamps: Stamps) -> Result<Self> {
+        let mut text = TextWriter::new(stamps);
+        text.must_say_something = false;
+        Ok(Self::new(Destination::stream(io::stderr())?, Writer::Text(Box::new(text))))
+    }
+
+    fn new(destination: Destination, writer: Writer) -> Self {
+        let out = BufWriter::with_capacity(1 << 16, destination);
+        Self { out, writer, failure: None, flames: Vec::new(), flame_failure: None }
     }
 
     /// Fails if a flame graph cannot be written, or could not be.
@@ -117,18 +125,20 @@ impl Printer {
 
     /// Sends what has been rendered on its way. Returns whether the output still takes more.
     pub(crate) fn flush(&mut self) -> bool {
-        self.attempt(|out, text| {
-            text.map_or(Ok(()), |text| text.end_table(out))?;
+        self.attempt(|out, writer| {
+            if let Writer::Text(text) = writer {
+                text.end_table(out)?;
+            }
             out.flush()
         });
         self.failure.is_none()
     }
 
     /// Writes the last line. A reader that has gone away is no error.
-    pub(crate) fn finish(&mut self, backend: Backend, counters: &Counters) -> Result<()> {
-        self.attempt(|out, text| match text {
-            Some(text) => text.finish(out, counters),
-            None => json::write_summary(out, backend, counters),
+    pub(crate) fn finish(&mut self, backend: &str, counters: &Counters) -> Result<()> {
+        self.attempt(|out, writer| match writer {
+            Writer::Text(text) => text.finish(out, counters),
+            Writer::Json(json) => json.finish(out, backend, counters),
         });
         self.flush();
         match self.failure.take() {
@@ -141,10 +151,10 @@ impl Printer {
 
     fn attempt(
         &mut self,
-        write: impl FnOnce(&mut BufWriter<Destination>, Option<&mut TextWriter>) -> io::Result<()>,
+        write: impl FnOnce(&mut BufWriter<Destination>, &mut Writer) -> io::Result<()>,
     ) {
         if self.failure.is_none() {
-            self.failure = write(&mut self.out, self.text.as_mut()).err();
+            self.failure = write(&mut self.out, &mut self.writer).err();
         }
     }
 }
@@ -161,12 +171,10 @@ impl Output for Printer {
         if let Err(error) = self.handle_flame(&report) {
             self.flame_failure.get_or_insert(error);
         }
-        let mut events_written = self.events_written;
-        self.attempt(|out, text| match text {
-            Some(text) => text.write(out, &report),
-            None => json::write(out, &report, &mut events_written),
+        self.attempt(|out, writer| match writer {
+            Writer::Text(text) => text.write(out, &report),
+            Writer::Json(json) => json.write(out, &report),
         });
-        self.events_written = events_written;
     }
 }
 

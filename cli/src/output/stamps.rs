@@ -1,10 +1,12 @@
 //! How text shows times.
 
+use std::borrow::Cow;
+
 use clap::ValueEnum;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use prof_core::Nanos;
-use prof_sources::host;
+use prof_sources::{Header, host};
 
 #[derive(Clone, Copy, Debug, Default, ValueEnum)]
 pub(crate) enum Timestamps {
@@ -19,8 +21,13 @@ pub(crate) enum Timestamps {
     Relative,
 }
 
-pub(super) struct Stamps {
+pub(crate) struct Stamps {
     form: Timestamps,
+    /// Whether times are counts of cycles, of no known frequency.
+    pub(super) in_cycles: bool,
+    pub(super) is_of_file: bool,
+    /// Whether a line's time is followed by the time since the line before.
+    with_steps: bool,
     /// Taken once, so that a step of the wall clock disturbs neither order nor durations.
     wall_at_zero: i128,
     zone: TimeZone,
@@ -31,14 +38,51 @@ pub(super) struct Stamps {
 }
 
 impl Stamps {
-    pub(super) fn now(form: Timestamps) -> Self {
-        let wall_at_zero = Timestamp::now().as_nanosecond() - i128::from(host::now().0);
-        Self::new(form, wall_at_zero, TimeZone::system())
+    /// For a trace with this header, or else for the kernel.
+    pub(crate) fn of(form: Timestamps, file: Option<&Header>) -> Self {
+        let in_cycles = file.is_some_and(Header::is_in_cycles);
+        let offset = file.map_or(Some(host::wall_offset()), |file| file.clock.wall_offset_ns);
+        let has_no_wall = matches!(form, Timestamps::Wall) && (offset.is_none() || in_cycles);
+        let form = if has_no_wall { Timestamps::Monotonic } else { form };
+        Self {
+            in_cycles,
+            is_of_file: file.is_some(),
+            ..Self::new(form, offset.unwrap_or(0).into(), TimeZone::system())
+        }
+    }
+
+    pub(crate) fn with_steps(self, wanted: bool) -> Self {
+        Self { with_steps: wanted && !matches!(self.form, Timestamps::Relative), ..self }
+    }
+
+    /// A span of time, in microseconds or cycles.
+    pub(super) fn span(&self, Nanos(span): Nanos) -> String {
+        if self.in_cycles {
+            span.to_string()
+        } else {
+            format!("{}.{:03}", span / 1_000, span % 1_000)
+        }
+    }
+
+    /// Words of a layout, with the unit that `span` has.
+    pub(super) fn label<'a>(&self, words: &'a str) -> Cow<'a, str> {
+        if !self.in_cycles {
+            return words.into();
+        }
+        let parts = words.split_inclusive(|c: char| !c.is_alphanumeric());
+        let relabel = |part: &str| match part.strip_prefix("us") {
+            Some(rest) if !rest.starts_with(char::is_alphanumeric) => format!("cycles{rest}"),
+            _ => part.into(),
+        };
+        parts.map(relabel).collect()
     }
 
     pub(super) fn new(form: Timestamps, wall_at_zero: i128, zone: TimeZone) -> Self {
         Self {
             form,
+            in_cycles: false,
+            is_of_file: false,
+            with_steps: false,
             wall_at_zero,
             zone,
             latest: None,
@@ -61,18 +105,23 @@ impl Stamps {
             Timestamps::Strict => format!("{}#{}", self.within_line(time), self.lines),
             Timestamps::Monotonic | Timestamps::Relative => self.within_line(time),
         };
-        self.latest = Some(time);
-        stamp
+        let before = self.latest.replace(time).unwrap_or(time);
+        if self.with_steps {
+            format!("{stamp} {:>12}", format!("+{}", self.span(time - before)))
+        } else {
+            stamp
+        }
     }
 
     /// Any other time. A relative one is measured from its line's.
     pub(super) fn within_line(&self, time: Nanos) -> String {
         match self.form {
             Timestamps::Wall => self.wall(time, "%T%.6f"),
+            Timestamps::Monotonic | Timestamps::Strict if self.in_cycles => time.0.to_string(),
             Timestamps::Monotonic | Timestamps::Strict => seconds(time),
             Timestamps::Relative => match self.latest.unwrap_or(time) {
-                latest if time < latest => format!("-{}", micros(latest - time)),
-                latest => format!("+{}", micros(time - latest)),
+                latest if time < latest => format!("-{}", self.span(latest - time)),
+                latest => format!("+{}", self.span(time - latest)),
             },
         }
     }
@@ -83,10 +132,6 @@ impl Stamps {
             Err(_) => seconds(time),
         }
     }
-}
-
-pub(super) fn micros(span: Nanos) -> String {
-    format!("{}.{:03}", span.0 / 1_000, span.0 % 1_000)
 }
 
 fn seconds(time: Nanos) -> String {

@@ -14,7 +14,7 @@ pub(super) struct Table {
 }
 
 impl Table {
-    pub(super) fn new(columns: &'static [Cell]) -> Self {
+    pub(super) fn new(columns: &'static [Cell], labels: impl Iterator<Item = String>) -> Self {
         // Wide enough for most values, so that one interval's table lines up with the next's.
         let usual_width = |column: &Cell| match column.2 {
             Style::Micros => 12,
@@ -26,7 +26,7 @@ impl Table {
             widths: columns.iter().map(usual_width).collect(),
             rows: String::new(),
         };
-        table.add(columns.iter().map(|column| column.0.into()));
+        table.add(labels);
         table
     }
 

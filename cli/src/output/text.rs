@@ -8,7 +8,7 @@ use prof_core::{Counters, CpuSet, Gap, GapCause, Nanos, Thread, Window};
 use serde_json::Value;
 
 use super::stack_text::StackTexts;
-use super::stamps::{Stamps, micros};
+use super::stamps::Stamps;
 use super::table::Table;
 use super::{events, harmless};
 
@@ -22,6 +22,8 @@ pub(super) struct TextWriter {
     gaps_reach: Nanos,
     windows: u64,
     wrote_anything: bool,
+    /// Whether silence would be taken for an answer.
+    pub(super) must_say_something: bool,
     /// Whether it lists events, among which a gap has its place.
     is_stream: bool,
 }
@@ -43,6 +45,7 @@ impl TextWriter {
             gaps_reach: Nanos(0),
             windows: 0,
             wrote_anything: false,
+            must_say_something: true,
             is_stream: false,
         }
     }
@@ -67,9 +70,10 @@ impl TextWriter {
                     let cpu = gap.cpu.map_or(String::new(), |cpu| format!(" on CPU {cpu}"));
                     writeln!(
                         out,
-                        "-- lost {}{cpu} in the next {} us",
+                        "-- lost {}{cpu} in the next {} {}",
                         count(gap.events, "event"),
-                        micros(gap.end - gap.start)
+                        self.stamps.span(gap.end - gap.start),
+                        self.stamps.label("us")
                     )?;
                 }
                 return Ok(());
@@ -95,7 +99,7 @@ impl TextWriter {
                 count(counters.gaps, "gap")
             )?;
         }
-        if !self.wrote_anything {
+        if !self.wrote_anything && self.must_say_something {
             writeln!(out, "nothing to report: nothing in scope matched")?;
         }
         Ok(())
@@ -110,12 +114,17 @@ impl TextWriter {
         self.end_table(out)?;
         self.stacks.forget();
         let blank = if self.wrote_anything { "\n" } else { "" };
-        let seconds = (window.end - window.start).0 as f64 / 1e9;
+        let Nanos(length) = window.end - window.start;
+        let length = if self.stamps.in_cycles {
+            format!("{length} cycles")
+        } else {
+            format!("{:.3} s", length as f64 / 1e9)
+        };
         let process = process
             .map(|process| format!("  process {} {}", process.pid, harmless(&process.comm.text())));
         writeln!(
             out,
-            "{blank}{}  ({seconds:.3} s){}",
+            "{blank}{}  ({length}){}",
             self.stamps.line(window.end),
             process.unwrap_or_default()
         )
@@ -129,7 +138,14 @@ impl TextWriter {
                     writeln!(out)?;
                 }
                 let cells = columns.iter().map(|cell| render(&self.stamps, row, cell));
-                self.table.get_or_insert_with(|| Table::new(columns)).add(cells);
+                self.table
+                    .get_or_insert_with(|| {
+                        Table::new(
+                            columns,
+                            columns.iter().map(|cell| self.stamps.label(cell.0).into()),
+                        )
+                    })
+                    .add(cells);
             }
             Text::Line(cells) => {
                 self.end_table(out)?;
@@ -155,14 +171,22 @@ impl TextWriter {
                             )?;
                         }
                     } else if style == Style::States {
-                        let states = row.fields().get(field).map(describe_states);
+                        let states = row
+                            .fields()
+                            .get(field)
+                            .map(|states| describe_states(&self.stamps, states));
                         write!(
                             out,
                             "{}",
                             states.map_or(String::new(), |states| format!(": {states}"))
                         )?;
                     } else {
-                        write!(out, "{label}{}", render(&self.stamps, row, cell))?;
+                        write!(
+                            out,
+                            "{}{}",
+                            self.stamps.label(label),
+                            render(&self.stamps, row, cell)
+                        )?;
                     }
                 }
                 writeln!(out)?;
@@ -174,7 +198,7 @@ impl TextWriter {
 
     fn count_loss(&mut self, gap: &Gap) {
         let loss = self.losses.entry(gap.cause).or_default();
-        loss.events += gap.events;
+        loss.events = loss.events.saturating_add(gap.events);
         loss.gaps += 1;
         gap.cpu.into_iter().for_each(|cpu| loss.cpus.insert(cpu));
         self.gaps_reach = self.gaps_reach.max(gap.end);
@@ -201,7 +225,11 @@ impl TextWriter {
                 continue;
             }
             let why = match cause {
+                GapCause::Overflow | GapCause::Traced if self.stamps.is_of_file => {
+                    "the buffer was full"
+                }
                 GapCause::Overflow | GapCause::Traced => "the buffer was full (try a larger -m)",
+                GapCause::Damaged => "that part of the file is damaged",
                 GapCause::Late => "they arrived too late to be put in order",
                 GapCause::Unreported => "the kernel did not trace some switches",
                 _ => "the kernel did not deliver them",
@@ -226,11 +254,11 @@ fn render(stamps: &Stamps, row: &Row, &Cell(_, field, style): &Cell) -> String {
     }
     let Some(value) = row.fields().get(field) else { return "-".into() };
     match (style, value.as_u64().map(Nanos)) {
-        (Style::Micros, Some(span)) => micros(span),
+        (Style::Micros, Some(span)) => stamps.span(span),
         (Style::Time, Some(time)) => stamps.within_line(time),
         (Style::Flag(words), _) => if *value == true { words } else { "" }.into(),
         (Style::Percent, _) => format!("{:.2}", value.as_f64().unwrap_or_default()),
-        (Style::States, _) => format!(" {}", describe_states(value)),
+        (Style::States, _) => format!(" {}", describe_states(stamps, value)),
         (Style::Waker, _) => describe_waker(value),
         _ => plain(value),
     }
@@ -245,7 +273,7 @@ fn plain(value: &Value) -> String {
 }
 
 /// As in "40120.000 S, 30.000 RD, 10.000 R".
-fn describe_states(states: &Value) -> String {
+fn describe_states(stamps: &Stamps, states: &Value) -> String {
     let mut parts: Vec<_> = states
         .as_object()
         .into_iter()
@@ -255,7 +283,7 @@ fn describe_states(states: &Value) -> String {
     parts.sort_by_key(|(time, _)| std::cmp::Reverse(*time));
     parts
         .iter()
-        .map(|(time, state)| format!("{} {}", micros(Nanos(*time)), harmless(state)))
+        .map(|(time, state)| format!("{} {}", stamps.span(Nanos(*time)), harmless(state)))
         .collect::<Vec<_>>()
         .join(", ")
 }

@@ -155,8 +155,12 @@ impl<O: Output> Devices<O> {
         }
     }
 
+    pub(super) fn has_clone(&self, pid: Pid) -> bool {
+        self.nodes.iter().any(|node| node.has_clone(pid))
+    }
+
     pub(super) fn process_exited(&mut self, pid: Pid) {
-        if self.nodes.iter().any(|node| node.has_clone(pid)) {
+        if self.has_clone(pid) {
             self.flush();
             for index in 0..self.nodes.len() {
                 self.deliver(index);

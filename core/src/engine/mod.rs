@@ -11,7 +11,7 @@ mod wiring;
 pub use graph::{Graph, NodeId};
 
 use crate::report::{Output, Report};
-use crate::source::{Coverage, Needs, Record, Round, What};
+use crate::source::{Coverage, Needs, Record, Round, What, Witness};
 use crate::stack::Resolver;
 use crate::{CpuSet, Error, Gap, Nanos, Sorter, Window};
 use devices::Devices;
@@ -78,6 +78,7 @@ struct Run<O> {
     deadline: Nanos,
     ends_when_empty: bool,
     unflushed: u32,
+    witness: Option<Box<dyn Witness>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -102,6 +103,7 @@ impl<O: Output> Engine<O> {
             deadline: Nanos::NEVER,
             ends_when_empty: false,
             unflushed: 0,
+            witness: None,
         };
         let mut engine = Self { sorter: Sorter::default(), run };
         engine.run.intake.devices.init(graph, &mut engine.run.plan)?;
@@ -116,6 +118,11 @@ impl<O: Output> Engine<O> {
     /// Sets what names the source's stacks.
     pub fn resolve_with(&mut self, resolver: Box<dyn Resolver>) {
         self.run.intake.devices.stacks.resolver = Some(resolver);
+    }
+
+    /// Sets who is shown the records.
+    pub fn show_records_to(&mut self, witness: Box<dyn Witness>) {
+        self.run.witness = Some(witness);
     }
 
     /// Starts the run at the time from which every CPU's events are on. Earlier records are
@@ -138,12 +145,19 @@ impl<O: Output> Engine<O> {
 
     /// Takes a round's records, leaving it empty, and runs up to its watermark.
     pub fn feed(&mut self, round: &mut Round) {
-        let run = &mut self.run;
-        run.intake.counters.rounds += 1;
-        self.sorter.merge(round, |record| run.take(record));
-        if run.phase == Phase::Running && run.advance(self.sorter.watermark()) {
-            run.flush();
-        }
+        self.sorter.merge(round, |record| self.run.take(record));
+        self.run.end_round(self.sorter.watermark());
+    }
+
+    /// The same for records that are in order already.
+    pub fn feed_ordered(&mut self, records: &[Record], watermark: Nanos) {
+        records.iter().for_each(|record| self.run.take(record));
+        self.run.end_round(watermark);
+    }
+
+    /// The time that the run has reached.
+    pub fn now(&self) -> Nanos {
+        self.run.intake.devices.now
     }
 
     /// Whether the source should list the threads again, as after a gap. Asking clears it.
@@ -208,7 +222,8 @@ impl<O: Output> Run<O> {
         if record.time < self.intake.devices.now {
             self.take_late(record);
         } else if self.advance(record.time) {
-            self.intake.apply(record);
+            let was_of_use = self.intake.apply(record);
+            self.show_witness(record, was_of_use);
         }
         self.unflushed += 1;
         if self.is_complete() {
@@ -222,10 +237,25 @@ impl<O: Output> Run<O> {
     fn take_late(&mut self, record: &Record) {
         if record.time >= self.start {
             self.intake.apply_late(record);
+            self.show_witness(record, true);
         } else if let What::Gap(gap) = &record.what
             && gap.end >= self.start
         {
-            self.intake.apply_late(&Record::gap(Gap { start: self.start, ..**gap }));
+            self.take_late(&Record::gap(Gap { start: self.start, ..**gap }));
+        }
+    }
+
+    #[inline]
+    fn show_witness(&mut self, record: &Record, was_of_use: bool) {
+        if let Some(witness) = &mut self.witness {
+            witness.saw(record, was_of_use, &mut self.intake.devices);
+        }
+    }
+
+    fn end_round(&mut self, watermark: Nanos) {
+        self.intake.counters.rounds += 1;
+        if self.phase == Phase::Running && self.advance(watermark) {
+            self.flush();
         }
     }
 

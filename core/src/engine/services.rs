@@ -1,11 +1,12 @@
-//! The engine's answers to what devices ask.
+//! The engine's answers to what devices and witnesses ask.
 
+use super::devices::Devices;
 use super::{Plan, Threads};
 use crate::bridge::{Services, SetupServices};
 use crate::report::{Output, Report};
-use crate::source::{Catalog, Origin, Subscription};
+use crate::source::{Catalog, Knowledge, Origin, Sighting, Subscription, TaskKey};
 use crate::stack::{Frames, Stack, StackId, Stacks};
-use crate::{CpuSet, Error, Kind, Offer, Schema, Thread, ThreadId};
+use crate::{CpuSet, Error, Kind, Offer, Schema, Thread, ThreadId, Tid};
 
 const MOST_KERNEL_EVENTS: usize = 1_024;
 
@@ -34,8 +35,8 @@ impl Kinds {
             )));
         }
         let kind = self.add(schema.clone())?;
-        let filters = Vec::new();
-        self.subscriptions.push(Subscription { kind, origin, filters, with_stack: false });
+        let (schema, filters) = (schema.clone(), Vec::new());
+        self.subscriptions.push(Subscription { kind, origin, schema, filters, with_stack: false });
         Ok(kind)
     }
 }
@@ -146,5 +147,21 @@ impl Services for Running<'_> {
 
     fn frames(&mut self, stack: &Stack) -> Frames {
         self.stacks.frames(stack, self.output)
+    }
+}
+
+impl<O: Output> Knowledge for Devices<O> {
+    fn sighting(&self, key: TaskKey) -> Option<Sighting> {
+        let entry = self.threads.get(self.threads.find(key)?);
+        Some(Sighting::new(key, entry.thread, Some(entry.membership)))
+    }
+
+    fn key_of_visible(&mut self, tid: TaskKey) -> TaskKey {
+        self.threads.find_visible(Tid(tid.0)).map_or(tid, |id| self.threads.get(id).key)
+    }
+
+    fn frames(&mut self, stack: &Stack) -> Frames {
+        let named = stack.captured::<Frames>().cloned();
+        named.unwrap_or_else(|| self.stacks.frames(stack, &mut self.output))
     }
 }

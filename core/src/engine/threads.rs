@@ -129,7 +129,26 @@ impl Threads {
         let Sighting { key, thread, .. } = *sighting;
         let id = ThreadId(self.entries.insert(Entry::new(key, thread, now)) as u32);
         self.by_key.insert(key, id);
-        let process = self.processes.entry(thread.pid).or_default();
+        self.join_process(id);
+        id
+    }
+
+    /// Puts the thread in another process. Returns whether it was the last of its former one.
+    pub(super) fn move_to(&mut self, id: ThreadId, pid: Pid) -> bool {
+        let former = std::mem::replace(&mut self.get_mut(id).thread.pid, pid);
+        self.join_process(id);
+        self.processes.get_mut(&former).is_some_and(|process| {
+            process.threads -= 1;
+            process.threads == 0
+        })
+    }
+
+    fn join_process(&mut self, id: ThreadId) {
+        let Entry { key, thread, membership, .. } = *self.get(id);
+        let process = self
+            .processes
+            .entry(thread.pid)
+            .or_insert_with(|| Process { membership, ..Process::default() });
         if thread.is_leader() || process.threads == 0 {
             process.name = thread.comm;
         }
@@ -137,7 +156,6 @@ impl Threads {
             process.leader_key = Some(key);
         }
         process.threads += 1;
-        id
     }
 
     pub(super) fn set_membership(&mut self, id: ThreadId, membership: Membership) {

@@ -12,13 +12,15 @@ const HEADER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../include/prof.h");
 
 #[test]
 fn the_header_says_what_the_rust_side_does() {
-    let mut config = cbindgen::Config::default();
-    config.language = cbindgen::Language::C;
-    config.header = Some(include_str!("opening.h").trim_end().into());
-    config.trailer = Some(include_str!("closing.h").trim_end().into());
-    config.no_includes = true;
-    config.documentation_style = cbindgen::DocumentationStyle::C99;
-    config.tab_width = 4;
+    let mut config = cbindgen::Config {
+        language: cbindgen::Language::C,
+        header: Some(include_str!("opening.h").trim_end().into()),
+        trailer: Some(include_str!("closing.h").trim_end().into()),
+        no_includes: true,
+        documentation_style: cbindgen::DocumentationStyle::C99,
+        tab_width: 4,
+        ..Default::default()
+    };
     config.export.include = ["prof_plugin", "prof_stay"].map(Into::into).into();
     let source = concat!(env!("CARGO_MANIFEST_DIR"), "/src/raw/mod.rs");
     let mut made = Vec::new();

@@ -184,8 +184,8 @@ impl Device for ForeignDevice {
     }
 
     fn enabled(&mut self, context: &mut Context) -> Outcome {
-        // SAFETY: see the top of the file.
         self.run("enabled", context, |table, call, device| {
+            // SAFETY: see the top of the file.
             Some(unsafe { table.enabled?(call, device) })
         })
     }
@@ -194,24 +194,24 @@ impl Device for ForeignDevice {
         self.reached =
             batch.events().iter().take(1).fold(self.reached, |time, first| time.min(first.time));
         let batch = wire::lend_batch(batch);
-        // SAFETY: see the top of the file.
         self.run("sample", context, |table, call, device| {
+            // SAFETY: see the top of the file.
             Some(unsafe { table.sample?(call, device, &batch) })
         })
     }
 
     fn lost(&mut self, gap: &Gap, context: &mut Context) -> Outcome {
         let gap = gap.lend(&mut Lender::default());
-        // SAFETY: see the top of the file.
         self.run("lost", context, |table, call, device| {
+            // SAFETY: see the top of the file.
             Some(unsafe { table.lost?(call, device, &gap) })
         })
     }
 
     fn interval(&mut self, window: Window, context: &mut Context) -> Outcome {
         let window = window.lend(&mut Lender::default());
-        // SAFETY: see the top of the file.
         self.run("interval", context, |table, call, device| {
+            // SAFETY: see the top of the file.
             Some(unsafe { table.interval?(call, device, window) })
         })
     }
@@ -234,8 +234,8 @@ impl Device for ForeignDevice {
 
     fn deinit(&mut self, context: &mut Context) -> Outcome {
         let earlier = self.fault.take().map_or(Ok(()), Err);
-        // SAFETY: see the top of the file.
         let outcome = self.run("deinit", context, |table, call, device| {
+            // SAFETY: see the top of the file.
             Some(unsafe { table.deinit?(call, device) })
         });
         earlier.and(outcome)

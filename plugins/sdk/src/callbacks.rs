@@ -60,12 +60,12 @@ unsafe fn running(
         if emitted.wanted.is_empty() {
             emitted.wanted = host.wanted()?;
         }
-        // A panic may have left some behind.
         emitted.events.clear();
         emitted.bytes.clear();
         let schemas = schemas.get().map_or(&[][..], Vec::as_slice);
         let mut context = bridge::context(host.occasion(), schemas, emitted, host);
-        let outcome = work(device.as_mut(), &mut context);
+        // What it emitted before a panic still goes out.
+        let outcome = contained(|| work(device.as_mut(), &mut context));
         if bridge::is_closing(&context) {
             host.close();
         }
@@ -104,7 +104,11 @@ pub(crate) unsafe extern "C" fn create(
 pub(crate) unsafe extern "C" fn destroy(device: *mut c_void) {
     // SAFETY: it came from `Instance::boxed`, and this is its last use.
     let instance = unsafe { Box::from_raw(device.cast::<Instance>()) };
-    if let Err(error) = contained(|| Ok(drop(instance))) {
+    let free = || {
+        drop(instance);
+        Ok(())
+    };
+    if let Err(error) = contained(free) {
         eprintln!("prof: a plugin failed while it was being freed: {error}");
     }
 }

@@ -26,9 +26,9 @@ pub(crate) fn listen() {
 
 #[inline]
 pub(crate) fn contained<T>(work: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
-    IS_CAUGHT.set(true);
+    let was_caught = IS_CAUGHT.replace(true);
     let outcome = catch_unwind(AssertUnwindSafe(work));
-    IS_CAUGHT.set(false);
+    IS_CAUGHT.set(was_caught);
     outcome.unwrap_or_else(|payload| {
         // Dropping it could panic again.
         std::mem::forget(payload);

@@ -4,6 +4,7 @@
 use std::cell::{Cell, RefCell};
 
 use prof_core::report::{Measure, Report};
+use prof_core::sched::Waker;
 use prof_core::{
     Batch, Context, Cpu, CpuSet, Error, FieldType, Kind, Nanos, Outcome, Schema, Setup, State,
     StateSet, ThreadId, sched,
@@ -41,6 +42,7 @@ pub(super) struct Family {
 struct Kinds {
     stay: Kind,
     wait: Kind,
+    part: Kind,
     /// Only if no stay is left out, so that the two together cover all of a thread's time.
     unknown: Option<Kind>,
 }
@@ -94,6 +96,7 @@ impl Family {
                 .emits_if(!options.raw && !takes_stacks, Stay::schema(options.shows_wakers()))?,
             wait: setup
                 .emits_if(!options.raw && takes_stacks, Wait::schema(options.shows_wakers()))?,
+            part: setup.emits_if(false, Stay::part_schema(options.shows_wakers()))?,
             unknown: is_complete
                 .then(|| setup.emits_if(false, UnknownTime::schema()))
                 .transpose()?,
@@ -150,6 +153,23 @@ impl Family {
         {
             let unknown = UnknownTime { start: ended.start, duration: now - ended.start };
             context.emit(kind, now, thread, ended.cpu, &unknown);
+        }
+    }
+
+    /// Takes time whose state may be known, though it is no whole stay.
+    pub(super) fn part(
+        &self,
+        thread: ThreadId,
+        ended: Ended,
+        now: Nanos,
+        next: Option<(State, Waker)>,
+        context: &mut Context,
+    ) {
+        let state = ended.part.filter(|state| self.shows(*state, ended.cpu) && now > ended.start);
+        if let Some((kinds, state)) = self.kinds.zip(state) {
+            let (next_state, waker) = next.unwrap_or((state, Waker::unknown()));
+            let part = Stay::new(state, ended.start, now - ended.start, next_state, waker);
+            context.emit(kinds.part, now, thread, ended.cpu, &part);
         }
     }
 

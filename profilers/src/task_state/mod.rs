@@ -29,7 +29,7 @@ use track::{Blindness, Ended, Track};
 use wait_rows::TopStacks;
 use waits::Waits;
 
-prof_core::register_profiler!("task-state", Options => TaskState, Stay::schema(true), Wait::schema(true), UnknownTime::schema(), raw(0), raw(1), raw(2));
+prof_core::register_profiler!("task-state", Options => TaskState, Stay::schema(true), Wait::schema(true), Stay::part_schema(true), UnknownTime::schema(), raw(0), raw(1), raw(2));
 
 fn raw(index: usize) -> Schema {
     family::raw_events()[index].1.clone()
@@ -131,7 +131,13 @@ impl Device for TaskState {
 
     fn interval(&mut self, window: Window, context: &mut Context) -> Outcome {
         let family = &self.family;
-        if family.is_source || family.options.per_process && !self.had_threads {
+        if family.is_source {
+            for (id, watched) in self.threads.iter_mut() {
+                family.part(id, watched.track.rest(&self.blind), window.end, None, context);
+            }
+            return Ok(());
+        }
+        if family.options.per_process && !self.had_threads {
             return Ok(());
         }
         let mut by_thread = std::mem::take(&mut self.exited);
@@ -173,7 +179,7 @@ impl Device for TaskState {
 
     fn deinit(&mut self, context: &mut Context) -> Outcome {
         for (id, watched) in self.threads.iter_mut() {
-            self.family.unknown(id, watched.track.rest(), context.now(), context);
+            self.family.unknown(id, watched.track.rest(&self.blind), context.now(), context);
         }
         self.waits.release_all();
         self.report_waits(context.now(), context)?;
@@ -217,6 +223,7 @@ impl TaskState {
             _ => {}
         }
         if let Some(ended) = ended {
+            self.family.part(id, ended, time, None, context);
             self.family.unknown(id, ended, time, context);
         }
         self.report_waits(time, context)
@@ -230,14 +237,14 @@ impl TaskState {
             Some(own) => drop(self.away.insert((thread.pid, thread.tid), (thread, own))),
             None => {}
         }
-        Some(track.rest())
+        Some(track.rest(&self.blind))
     }
 
     #[inline]
     fn account(&mut self, event: &Event, ended: Ended, next_state: State, context: &mut Context) {
         let family = &*self.family;
         let Some(state) = ended.state else {
-            return family.unknown(event.thread, ended, event.time, context);
+            return self.account_rare(event, ended, next_state, context);
         };
         if !family.shows(state, ended.cpu) {
             return;
@@ -269,6 +276,13 @@ impl TaskState {
         if is_long_wait {
             self.waits.join(event.thread, ended.cpu, stay, family.takes_stacks);
         }
+    }
+
+    #[cold]
+    fn account_rare(&self, event: &Event, ended: Ended, next_state: State, context: &mut Context) {
+        let next = Some((next_state, self.waits.waker(event.thread)));
+        self.family.part(event.thread, ended, event.time, next, context);
+        self.family.unknown(event.thread, ended, event.time, context);
     }
 
     #[inline]

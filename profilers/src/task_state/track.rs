@@ -73,6 +73,8 @@ pub(super) struct Ended {
     pub(super) state: Option<State>,
     /// The state of a stay that no gap touched, but whose end never came.
     pub(super) unfinished: Option<State>,
+    /// The state, if that is known though the start or the end is not.
+    pub(super) part: Option<State>,
     pub(super) start: Nanos,
     /// The CPU that it ran on, waited for, or left to block.
     pub(super) cpu: Cpu,
@@ -81,7 +83,11 @@ pub(super) struct Ended {
 impl Ended {
     #[inline]
     fn valid_if(self, possible: bool) -> Self {
-        if possible { self } else { Self { state: None, unfinished: self.state, ..self } }
+        if possible {
+            self
+        } else {
+            Self { state: None, unfinished: self.state, part: None, ..self }
+        }
     }
 }
 
@@ -101,11 +107,11 @@ impl Track {
 
     #[inline]
     pub(super) fn switch_in(&mut self, now: Nanos, cpu: Cpu, blind: &Blindness) -> Ended {
-        let whole = self.whole(blind);
-        if whole == Some(State::RunDelay) {
+        let known = self.known(blind);
+        if known == Some(State::RunDelay) {
             self.cpu = cpu;
         }
-        self.begin(whole, State::Running, now, cpu).valid_if(whole != Some(State::Running))
+        self.begin(known, State::Running, now, cpu).valid_if(known != Some(State::Running))
     }
 
     #[inline]
@@ -117,16 +123,17 @@ impl Track {
         blind: &Blindness,
     ) -> Ended {
         let was_running_here = self.state == Some(State::Running) && self.cpu == cpu;
-        self.begin(self.whole(blind), next, now, cpu).valid_if(was_running_here)
+        self.begin(self.known(blind), next, now, cpu).valid_if(was_running_here)
     }
 
     #[inline]
     pub(super) fn wakeup(&mut self, now: Nanos, blind: &Blindness) -> Option<Ended> {
         // A census may have looked after this wakeup, so its word that the thread was already
         // runnable does not count.
-        let state = self.whole(blind);
-        (!state.is_some_and(State::is_runnable))
-            .then(|| self.begin(state, State::RunDelay, now, self.cpu))
+        let known = self.known(blind);
+        let is_runnable = known.is_some_and(State::is_runnable);
+        (!is_runnable || !self.start_seen)
+            .then(|| self.begin(known.filter(|_| !is_runnable), State::RunDelay, now, self.cpu))
     }
 
     /// Events are exact and a census is not, so it only fills in what events have not told.
@@ -150,23 +157,26 @@ impl Track {
     }
 
     /// What is left when the thread goes out of sight.
-    pub(super) fn rest(&self) -> Ended {
-        Ended { state: None, unfinished: None, start: self.since, cpu: self.cpu }
+    pub(super) fn rest(&self, blind: &Blindness) -> Ended {
+        let part = self.known(blind).filter(|state| *state != State::Dead);
+        Ended { state: None, unfinished: None, part, start: self.since, cpu: self.cpu }
     }
 
     pub(super) fn open(&self, blind: &Blindness) -> Option<Open> {
-        let state = self.state.filter(|_| !blind.touches(self))?;
+        let state = self.known(blind)?;
         Some(Open { state, start: self.since, at_least: !self.start_seen, cpu: self.cpu })
     }
 
     #[inline]
-    fn whole(&self, blind: &Blindness) -> Option<State> {
-        self.state.filter(|_| self.start_seen && !blind.touches(self))
+    fn known(&self, blind: &Blindness) -> Option<State> {
+        self.state.filter(|_| !blind.touches(self))
     }
 
     #[inline]
     fn begin(&mut self, ended: Option<State>, state: State, now: Nanos, cpu: Cpu) -> Ended {
-        let ended = Ended { state: ended, unfinished: None, start: self.since, cpu: self.cpu };
+        let (whole, part) = if self.start_seen { (ended, None) } else { (None, ended) };
+        let ended =
+            Ended { state: whole, unfinished: None, part, start: self.since, cpu: self.cpu };
         *self = Self { since: now, confirmed: now, state: Some(state), start_seen: true, cpu };
         ended
     }
@@ -200,7 +210,7 @@ mod tests {
     }
 
     fn stay(state: State, start: u64, cpu: Cpu) -> Ended {
-        Ended { state: Some(state), unfinished: None, start: Nanos(start), cpu }
+        Ended { state: Some(state), unfinished: None, part: None, start: Nanos(start), cpu }
     }
 
     #[test]
@@ -255,7 +265,8 @@ mod tests {
         track.found(Nanos(5), HERE, Found { state: Stopped, unmoved: false }, &clear);
         let open = Open { state: Stopped, start: Nanos(5), at_least: true, cpu: HERE };
         assert_eq!(track.open(&clear), Some(open));
-        assert_eq!(track.wakeup(Nanos(9), &clear).unwrap().state, None);
+        let ended = track.wakeup(Nanos(9), &clear).unwrap();
+        assert_eq!((ended.state, ended.part), (None, Some(Stopped)));
     }
 
     #[test]

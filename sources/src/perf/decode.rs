@@ -6,21 +6,16 @@ use std::path::Path;
 
 use anyhow::Result;
 use perf_event_open_sys::bindings::{PERF_RECORD_COMM, PERF_RECORD_FORK, PERF_RECORD_SAMPLE};
-use prof_core::sched::WakerKind;
 use prof_core::source::{Membership, Record, Sighting, TaskKey, What};
 use prof_core::{Comm, Cpu, Pid, Thread, Tid};
 use rustc_hash::FxHashMap;
 
 use super::buffer::RawRecord;
 use super::keys::Keys;
-use crate::tracefs::{Format, Place, StateBits};
+use crate::tracefs::{CLONE_THREAD, Format, Place, StateBits, Timers};
 use crate::{Scope, host};
 
-const CLONE_THREAD: u64 = 0x1_0000;
 const CLONE_INTO_CGROUP: u64 = 0x2_0000_0000;
-/// Bits of `common_flags`.
-pub(super) const IN_HARDIRQ_OR_NMI: u64 = 0x08 | 0x40;
-pub(super) const IN_SOFTIRQ: u64 = 0x10;
 /// A sample holds a pid, a tid, a time and a length before the tracepoint's fields.
 const FIELDS_OFFSET: usize = 20;
 
@@ -65,13 +60,6 @@ impl Layout {
             name => Self::WheelTimer { running: name.ends_with("entry") },
         })
     }
-}
-
-/// The timer callbacks that one CPU is in.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Timers {
-    high_resolution: bool,
-    wheel: bool,
 }
 
 pub(super) struct Decoder {
@@ -164,7 +152,7 @@ impl Decoder {
             Layout::Wakeup { pid } | Layout::Waking { pid, .. } if key(pid)? == current => {}
             Layout::Wakeup { pid } => emit(What::Wakeup(key(pid)?)),
             Layout::Waking { pid, flags } => {
-                let kind = waker_kind(flags.number(fields)?, *timers, current);
+                let kind = timers.waker_kind(flags.number(fields)?, current);
                 emit(What::Waking { target: key(pid)?, kind, current });
             }
             Layout::NewTask { pid, comm, flags } => {
@@ -227,18 +215,5 @@ impl Decoder {
         let path = Path::new(OsStr::from_bytes(path));
         (!self.in_cgroup_namespace)
             .then(|| cgroups.chosen.iter().any(|chosen| path.starts_with(&chosen.path)))
-    }
-}
-
-fn waker_kind(flags: u64, timers: Timers, current: TaskKey) -> WakerKind {
-    if flags & IN_HARDIRQ_OR_NMI != 0 {
-        if timers.high_resolution { WakerKind::Timer } else { WakerKind::Irq }
-    } else if flags & IN_SOFTIRQ != 0 {
-        if timers.high_resolution || timers.wheel { WakerKind::Timer } else { WakerKind::Softirq }
-    } else if current == TaskKey::IDLE {
-        // The idle task wakes threads only while it does an interrupt's work.
-        WakerKind::Irq
-    } else {
-        WakerKind::Task
     }
 }

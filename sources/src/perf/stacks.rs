@@ -9,7 +9,6 @@ use prof_core::stack::{Moment, StackNeeds};
 use prof_core::{Cpu, GapCause, Nanos, Pid, Tid};
 
 use super::buffer::{Contents, CpuBuffer, RawRecord};
-use super::decode::{IN_HARDIRQ_OR_NMI, IN_SOFTIRQ};
 use super::filters::Filters;
 use super::keys::Keys;
 use super::open::{self, EventPlan, Sizes};
@@ -18,6 +17,7 @@ use super::sampler;
 use crate::backend::SMALLEST_STACK_BUFFER;
 use crate::stacks::Capture;
 use crate::tracefs::{Format, Place};
+use crate::tracefs::{IN_HARDIRQ_OR_NMI, IN_SOFTIRQ};
 use crate::{Scope, Settings, host};
 
 const IN_INTERRUPT: u64 = IN_HARDIRQ_OR_NMI | IN_SOFTIRQ;

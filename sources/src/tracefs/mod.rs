@@ -1,6 +1,7 @@
 //! Finds tracefs, and reads the descriptions of its events.
 
 mod constant;
+mod context;
 mod format;
 mod printing;
 mod states;
@@ -15,9 +16,12 @@ use rustix::fs::{Mode, OFlags};
 use rustix::mount::{FsMountFlags, FsOpenFlags, MountAttrFlags};
 
 use crate::backend::Unprivileged;
+pub(crate) use context::{IN_HARDIRQ_OR_NMI, IN_SOFTIRQ, Timers};
 pub(crate) use format::{Format, Place};
 pub(crate) use states::StateBits;
 
+/// The bit of `clone_flags` that makes a thread, not a process.
+pub(crate) const CLONE_THREAD: u64 = 0x1_0000;
 const USUAL_PLACES: [&str; 2] = ["/sys/kernel/tracing", "/sys/kernel/debug/tracing"];
 
 pub(crate) struct Tracefs {

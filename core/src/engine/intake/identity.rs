@@ -60,6 +60,30 @@ impl<O: Output> Intake<O> {
         self.devices.offer_with(sched::FOUND, id, cpu, &Found { state: listed.state, unmoved });
     }
 
+    pub(super) fn met(&mut self, cpu: Cpu, sighting: &Sighting) {
+        let Sighting { key, thread, membership } = *sighting;
+        let inherited = self.inherited_by(&thread, Pid(0));
+        let Some(id) = self.find(key) else {
+            let id = self.devices.threads.add(sighting, self.devices.now);
+            return self.set_membership(id, cpu, membership.unwrap_or(inherited));
+        };
+        let entry = self.devices.threads.get(id);
+        let (former, mut default) = (entry.thread.pid, entry.membership);
+        if former != thread.pid {
+            default = if default == Membership::Outside { inherited } else { default };
+            if self.devices.has_clone(former) || self.devices.has_clone(thread.pid) {
+                // It changes devices, so it must leave one and enter the other.
+                self.change_membership(id, cpu, Membership::Outside);
+            }
+            if self.devices.threads.move_to(id, thread.pid) {
+                self.devices.process_exited(former);
+                self.devices.threads.remove_process(former);
+            }
+        }
+        self.rename(id, cpu, thread.comm);
+        self.change_membership(id, cpu, membership.unwrap_or(default));
+    }
+
     pub(super) fn exec(&mut self, cpu: Cpu, old: TaskKey, new: TaskKey) {
         let threads = &self.devices.threads;
         let promoted = self.find(new).filter(|id| threads.get(*id).former_key == Some(old));

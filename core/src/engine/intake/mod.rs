@@ -68,8 +68,9 @@ impl<O: Output> Intake<O> {
         self.stand_ins = Some(ids);
     }
 
+    /// Returns false for a switch, wakeup or traced event that no device took.
     #[inline]
-    pub(super) fn apply(&mut self, record: &Record) {
+    pub(super) fn apply(&mut self, record: &Record) -> bool {
         let cpu = record.cpu;
         let taken = match record.what {
             What::Switch { prev, state, next } => self.switch(cpu, prev, state, next),
@@ -78,9 +79,13 @@ impl<O: Output> Intake<O> {
             }
             What::Waking { target, kind, current } => self.waking(cpu, target, kind, current),
             What::Traced(kind, index, ref shared) => self.traced(cpu, kind, index as usize, shared),
-            _ => return self.apply_rare(record),
+            _ => {
+                self.apply_rare(record);
+                return true;
+            }
         };
         self.counters.events += u64::from(taken);
+        taken
     }
 
     /// Deals with a record from before the time already reached. A change to the thread table
@@ -110,6 +115,7 @@ impl<O: Output> Intake<O> {
         let cpu = record.cpu;
         match &record.what {
             What::Born(child, parent) => self.born(cpu, child, *parent),
+            What::Met(sighting) => self.met(cpu, sighting),
             What::Renamed { key, comm, by_other } => self.renamed(cpu, *key, **comm, *by_other),
             What::Exec { old, new } => self.exec(cpu, *old, *new),
             What::Rekeyed { old, new } => {
@@ -244,7 +250,7 @@ impl<O: Output> Intake<O> {
     }
 
     fn gap(&mut self, gap: &Gap) {
-        self.counters.lost += gap.events;
+        self.counters.lost = self.counters.lost.saturating_add(gap.events);
         self.counters.gaps += 1;
         self.wants_census |= !matches!(gap.cause, GapCause::Stacks | GapCause::Traced);
         if gap.cause.hides_threads() {

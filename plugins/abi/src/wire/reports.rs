@@ -91,8 +91,8 @@ impl Wire for &'static Layout {
         if known.len() >= MOST_LAYOUTS {
             return Err(Error::new(format!("plugins can have at most {MOST_LAYOUTS} layouts")));
         }
-        // SAFETY: as above.
         let keep = |raw| {
+            // SAFETY: as above.
             Ok::<_, Error>(&*plain(unsafe { optional_text(raw) }.unwrap_or_default())?.leak())
         };
         let read_cell = |raw: &prof_cell| {

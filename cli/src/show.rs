@@ -1,0 +1,241 @@
+//! `prof show`.
+
+use std::sync::Arc;
+
+use anyhow::{Context as _, Result};
+use globset::{Glob, GlobMatcher};
+use prof_core::report::{EventType, Events, Layout, Listed, Report, Row, Text};
+use prof_core::source::Origin;
+use prof_core::{
+    Batch, Context, Device, Error, Filter, Kind, NameFilter, Nanos, Outcome, Schema, Setup,
+    TypedTime, sched,
+};
+use prof_sources::Header;
+use rustc_hash::FxHashMap;
+use serde_json::json;
+
+use crate::job::Job;
+
+/// Print a trace's header, then each event with the microseconds since the one before
+#[derive(Clone, Debug, clap::Args)]
+#[command(after_long_help = "\
+Examples:
+  prof show --input docs/example.prof -N 20
+  prof show --input docs/example.prof -e 'switch_*' --filter victim -C 0 --from +10ms --to +60ms")]
+pub(crate) struct Options {
+    /// Show only events with these names or globs, with or without their system
+    #[arg(short, long = "event", value_name = "NAMES", value_delimiter = ',', value_parser = parse_glob)]
+    events: Vec<GlobMatcher>,
+
+    /// Show only threads with these names or globs
+    #[arg(long, value_name = "NAMES")]
+    filter: Option<NameFilter>,
+
+    /// Start here: seconds on the trace's clock, or +TIME from its start
+    #[arg(long, value_name = "TIME", value_parser = Instant::parse)]
+    from: Option<Instant>,
+
+    /// Stop here
+    #[arg(long, value_name = "TIME", value_parser = Instant::parse)]
+    to: Option<Instant>,
+}
+
+fn parse_glob(text: &str) -> Result<GlobMatcher> {
+    Ok(Glob::new(text)?.compile_matcher())
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Instant {
+    time: Nanos,
+    is_from_start: bool,
+}
+
+impl Instant {
+    fn parse(text: &str) -> Result<Self> {
+        let time = TypedTime::parse(text.trim_start_matches('+'), Nanos::seconds(1))?.span;
+        Ok(Self { time, is_from_start: text.starts_with('+') })
+    }
+
+    fn given(self, start: Nanos) -> Nanos {
+        if self.is_from_start { start + self.time } else { self.time }
+    }
+}
+
+impl Job for Options {
+    fn device(&mut self, file: Option<(&Header, Vec<Origin>)>) -> Result<Box<dyn Device>> {
+        let (header, origins) = file.context("show needs --input")?;
+        Ok(Box::new(Show {
+            options: self.clone(),
+            header: header.clone(),
+            origins,
+            names: Vec::new(),
+            types: FxHashMap::default(),
+            times: Nanos(0)..=Nanos::NEVER,
+            shown: 0,
+            limit: u64::MAX,
+        }))
+    }
+}
+
+struct Show {
+    options: Options,
+    header: Header,
+    origins: Vec<Origin>,
+    /// Of every event that the trace has.
+    names: Vec<String>,
+    types: FxHashMap<Kind, Arc<EventType>>,
+    times: std::ops::RangeInclusive<Nanos>,
+    shown: u64,
+    limit: u64,
+}
+
+static HEADER: Layout = Layout { json_type: "header", text: Text::Line(&[]) };
+
+impl Show {
+    fn describe(&self, start: Nanos) -> Vec<(&str, String)> {
+        let Header { format, backend, kernel, architecture, cpus, cpu_hz, clock, .. } =
+            &self.header;
+        let mut megahertz: Vec<_> = cpu_hz
+            .iter()
+            .map(|hertz| hertz.map_or("?".into(), |hertz| (hertz / 1_000_000).to_string()))
+            .collect();
+        if megahertz.iter().all(|each| *each == megahertz[0]) {
+            megahertz.truncate(1);
+        }
+        let speeds = if megahertz.is_empty() {
+            String::new()
+        } else {
+            format!(", at {} MHz", megahertz.join(" "))
+        };
+        let counting = match (clock.counts_cycles, clock.hz) {
+            (true, Some(hertz)) => format!("cycles at {hertz} Hz"),
+            (true, None) => "cycles".into(),
+            (false, _) => clock.name.clone().unwrap_or("nanoseconds".into()),
+        };
+        let wall = clock.wall_offset_ns.and_then(|offset| {
+            jiff::Timestamp::from_nanosecond(i128::from(offset) + i128::from(start.0)).ok()
+        });
+        let scope = if self.header.whole_system { "the whole system" } else { "chosen threads" };
+        let lines = [
+            ("format", Some(format.clone())),
+            ("source", Some(backend.clone())),
+            (
+                "kernel",
+                kernel.as_ref().map(|kernel| {
+                    format!("{kernel} {}", architecture.as_deref().unwrap_or_default())
+                }),
+            ),
+            ("CPUs", cpus.map(|count| format!("{count}{speeds}"))),
+            ("clock", Some(counting)),
+            ("start", wall.map(|wall| format!("{wall:.6}"))),
+            (
+                "scope",
+                Some(
+                    self.header
+                        .chosen_cpus
+                        .as_ref()
+                        .map_or(scope.into(), |cpus| format!("{scope}, on CPU {cpus}")),
+                ),
+            ),
+            (
+                "stacks",
+                self.header
+                    .stacks_over_ns
+                    .map(|over| format!("of waits over {} us", over as f64 / 1e3)),
+            ),
+            ("samples", self.header.sample_hz.map(|hertz| format!("{hertz} Hz"))),
+            ("events", Some(self.names.join(" "))),
+        ];
+        lines.into_iter().filter_map(|(label, text)| Some((label, text?))).collect()
+    }
+}
+
+impl Device for Show {
+    fn init(&mut self, setup: &mut Setup) -> Outcome {
+        let mut all: Vec<(Kind, Schema)> = Vec::new();
+        // Another tool's trace has the scheduler's events as tracepoints.
+        all.extend(sched::kinds().filter(|_| self.header.is_recording()));
+        for origin in &self.origins {
+            all.extend(setup.find(origin)?);
+        }
+        self.names = all.iter().map(|(_, schema)| schema.name.clone()).collect();
+        let names_it = |glob: &GlobMatcher, name: &str| {
+            glob.is_match(name) || name.split_once(':').is_some_and(|(_, bare)| glob.is_match(bare))
+        };
+        let globs = &self.options.events;
+        if let Some(glob) =
+            globs.iter().find(|glob| !self.names.iter().any(|name| names_it(glob, name)))
+        {
+            return Err(Error::new(format!(
+                "the trace has no event {}; it has {}",
+                glob.glob(),
+                self.names.join(", ")
+            )));
+        }
+        for (kind, schema) in all {
+            if globs.is_empty() || globs.iter().any(|glob| names_it(glob, &schema.name)) {
+                setup.want(kind);
+                self.types.insert(kind, Arc::new(EventType { label: schema.name.clone(), schema }));
+            }
+        }
+        self.limit = setup.take_event_limit().unwrap_or(u64::MAX);
+        Ok(())
+    }
+
+    fn filter(&self) -> Filter {
+        let mut filter = Filter::default();
+        (filter.names, filter.stacks) = (self.options.filter.clone(), self.header.stacks());
+        filter
+    }
+
+    fn enabled(&mut self, context: &mut Context) -> Outcome {
+        let (start, Options { from, to, .. }) = (context.now(), &self.options);
+        self.times = from.map_or(start, |from| from.given(start))
+            ..=to.map_or(Nanos::NEVER, |to| to.given(start));
+        let Header {
+            format, backend, kernel, architecture, cpus, cpu_hz, clock, whole_system, ..
+        } = &self.header;
+        let fields = json!({
+            "format": format, "backend": backend, "kernel": kernel, "architecture": architecture, "cpus": cpus,
+            "cpu_hz": cpu_hz, "clock": clock, "whole_system": whole_system, "start_ns": start, "events": self.names,
+        });
+        context.report(Report::Row(Row::new(&HEADER, &fields)?.shown_in_text(false)));
+        for (label, text) in self.describe(start) {
+            context.report(Report::Remark(format!("# {label:8}{}", text.trim_end())));
+        }
+        Ok(())
+    }
+
+    fn sample(&mut self, batch: Batch, context: &mut Context) -> Outcome {
+        let mut events = Events::default();
+        let chosen = batch.events().iter().filter(|event| self.times.contains(&event.time));
+        for event in chosen.take((self.limit - self.shown) as usize) {
+            let Some(event_type) = self.types.get(&event.kind).cloned() else { continue };
+            let frames = context.stack(event.stack).map(|stack| context.frames(&stack));
+            let fields = events.bytes.len()..events.bytes.len() + batch.bytes(event).len();
+            events.bytes.extend_from_slice(batch.bytes(event));
+            let thread = context.thread(event.thread);
+            events.listed.push(Listed {
+                event_type,
+                time: event.time,
+                cpu: event.cpu,
+                thread,
+                fields,
+                frames,
+            });
+        }
+        self.shown += events.listed.len() as u64;
+        context.report(Report::Events(events));
+        if self.shown == self.limit || context.now() > *self.times.end() {
+            context.close();
+        }
+        Ok(())
+    }
+
+    fn deinit(&mut self, context: &mut Context) -> Outcome {
+        if context.has_run() && self.shown == 0 {
+            context.report(Report::Note("no event of the trace passed the filters".into()));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,141 @@
+//! What a timeline shows, whatever its form.
+
+use std::cmp::Reverse;
+
+use prof_core::sched::WakerKind;
+use prof_core::{Cpu, Gap, Nanos, State, Thread, Window};
+
+use crate::output::harmless;
+
+/// Each state's name in the legend and its colour, by its number. Readers with the common kinds of
+/// colour blindness can tell the first four apart.
+pub(super) const STATES: [(&str, &str); State::ALL.len()] = [
+    ("R running", "#1b9e77"),
+    ("RD waiting for a CPU", "#d62728"),
+    ("S sleeping", "#c6dbef"),
+    ("D uninterruptible", "#f2a900"),
+    ("T stopped", "#7b3294"),
+    ("t traced", "#c2a5cf"),
+    ("I idle", "#e8e8e8"),
+    ("P parked", "#bdbdbd"),
+    ("X dead", "#000000"),
+    ("W blocked", "#9ecae1"),
+];
+
+/// A stay, or as much of one as was seen.
+#[derive(Clone, Copy)]
+pub(super) struct Span {
+    pub(super) start: Nanos,
+    pub(super) end: Nanos,
+    pub(super) state: State,
+    pub(super) next_state: State,
+    pub(super) cpu: Cpu,
+    /// What ended this wait, or the one before this run delay.
+    pub(super) waker_kind: WakerKind,
+    /// For a task that prof can see, its lane.
+    pub(super) waker: Option<u32>,
+}
+
+pub(super) struct Lane {
+    pub(super) thread: Thread,
+    /// In order, and apart.
+    pub(super) spans: Vec<Span>,
+}
+
+impl Lane {
+    pub(super) fn label(&self) -> String {
+        format!("{} {}", harmless(&self.thread.comm.text()), self.thread.tid)
+    }
+
+    /// Its colour on a CPU's lane.
+    pub(super) fn colour(&self) -> String {
+        // Steps of the golden angle keep neighbouring ids apart.
+        format!("hsl({},55%,62%)", (u64::from(self.thread.tid.0) * 1_375 / 10) % 360)
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Picture {
+    pub(super) window: Option<Window>,
+    pub(super) lanes: Vec<Lane>,
+    pub(super) gaps: Vec<Gap>,
+    pub(super) in_cycles: bool,
+}
+
+impl Picture {
+    pub(super) fn window(&self) -> Window {
+        let Window { start, end } =
+            self.window.unwrap_or(Window { start: Nanos(0), end: Nanos(0) });
+        Window { start, end: end.max(start + Nanos(1)) }
+    }
+
+    pub(super) fn spans(&self) -> usize {
+        self.lanes.iter().map(|lane| lane.spans.len()).sum()
+    }
+
+    /// The lanes of the threads that were runnable the longest, by process and id.
+    pub(super) fn top(&self, count: usize) -> Vec<usize> {
+        let mut top: Vec<_> =
+            (0..self.lanes.len()).filter(|lane| !self.lanes[*lane].spans.is_empty()).collect();
+        top.sort_by_cached_key(|lane| {
+            let runnable = self.lanes[*lane].spans.iter().filter(|span| span.state.is_runnable());
+            Reverse(runnable.map(|span| (span.end - span.start).0).sum::<u64>())
+        });
+        top.truncate(count);
+        top.sort_by_key(|lane| (self.lanes[*lane].thread.pid, self.lanes[*lane].thread.tid));
+        top
+    }
+
+    /// For each CPU on which anything ran: the runs in order, each with its lane.
+    pub(super) fn cpus(&self) -> Vec<(Cpu, Vec<(&Span, usize)>)> {
+        let runs = self.lanes.iter().enumerate().flat_map(|(index, lane)| {
+            lane.spans
+                .iter()
+                .filter(|span| span.state == State::Running)
+                .map(move |span| (span, index))
+        });
+        let mut runs: Vec<_> = runs.collect();
+        runs.sort_by_key(|(span, _)| (span.cpu, span.start, span.end));
+        runs.chunk_by(|a, b| a.0.cpu == b.0.cpu)
+            .map(|runs| (runs[0].0.cpu, runs.to_vec()))
+            .collect()
+    }
+
+    /// The states that these lanes have.
+    pub(super) fn states(&self, lanes: &[usize]) -> Vec<State> {
+        let has = |state: &State| {
+            lanes.iter().any(|lane| self.lanes[*lane].spans.iter().any(|span| span.state == *state))
+        };
+        State::ALL.iter().copied().filter(has).collect()
+    }
+
+    /// A length of time, in the unit that suits `scale`.
+    pub(super) fn length(&self, length: u64, scale: u64) -> String {
+        let units = [(1_000_000_000, "s"), (1_000_000, "ms"), (1_000, "µs")];
+        let (size, unit) = units.into_iter().find(|(size, _)| scale >= *size).unwrap_or((1, "ns"));
+        match self.in_cycles {
+            true => format!("{length} cycles"),
+            false => format!("{} {unit}", (length as f64 / size as f64 * 1e3).round() / 1e3),
+        }
+    }
+
+    pub(super) fn caption(&self, lanes_shown: usize) -> String {
+        let Nanos(length) = self.window().end - self.window().start;
+        let threads = self.lanes.iter().filter(|lane| !lane.spans.is_empty()).count();
+        let some = if lanes_shown < threads {
+            format!(", the busiest {lanes_shown} with a lane")
+        } else {
+            String::new()
+        };
+        let gaps = if self.gaps.is_empty() {
+            String::new()
+        } else {
+            format!("; gaps: {}", self.gaps.len())
+        };
+        format!(
+            "{} stays of {threads} threads in {}{some}{gaps}",
+            self.spans(),
+            self.length(length, length)
+        )
+    }
+}

@@ -1,0 +1,210 @@
+//! A still picture. Each column of pixels shows the shares of its time, so the file's size does
+//! not depend on the number of stays.
+
+use std::io::{self, Write};
+
+use prof_core::{Nanos, State, Window};
+
+use super::picture::{Picture, STATES, Span};
+
+const LEFT: usize = 170;
+const COLUMNS: usize = 900;
+const WIDTH: usize = LEFT + COLUMNS + 30;
+const TOP: usize = 56;
+const BAR: usize = 18;
+const ROW: usize = 22;
+const SECTION: usize = 10;
+const LETTER: usize = 7;
+
+fn escaped(text: &str) -> String {
+    let text = text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+    text.replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
+}
+
+#[derive(Clone, Copy)]
+struct Scale(Window);
+
+impl Scale {
+    fn x(self, time: Nanos) -> f64 {
+        let share = (time - self.0.start).0 as f64 / (self.0.end - self.0.start).0 as f64;
+        share.min(1.0) * COLUMNS as f64
+    }
+
+    /// Each column that a span touches, and how much of it.
+    fn cover(self, span: &Span) -> impl Iterator<Item = (usize, f64)> {
+        let (left, right) = (self.x(span.start), self.x(span.end));
+        let columns = left as usize..(right.ceil() as usize).min(COLUMNS);
+        columns
+            .map(move |column| (column, right.min(column as f64 + 1.0) - left.max(column as f64)))
+    }
+}
+
+/// A share's height. The least bit of time gets a pixel.
+fn height(share: f64) -> usize {
+    if share > 1e-9 { ((share * BAR as f64).round() as usize).clamp(1, BAR) } else { 0 }
+}
+
+/// Each run of equal columns: its left edge, width and content.
+fn runs<T: PartialEq>(columns: &[T]) -> impl Iterator<Item = (usize, usize, &T)> {
+    columns.chunk_by(|a, b| a == b).scan(LEFT, |left, run| {
+        *left += run.len();
+        Some((*left - run.len(), run.len(), &run[0]))
+    })
+}
+
+pub(super) fn write(out: &mut impl Write, picture: &Picture, top: &[usize]) -> io::Result<()> {
+    let (scale, cpus) = (Scale(picture.window()), picture.cpus());
+    let threads_top = TOP + cpus.len() * ROW + SECTION;
+    let bottom = threads_top + top.len() * ROW;
+    let height = bottom + 58;
+    writeln!(
+        out,
+        r##"<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{height}" viewBox="0 0 {WIDTH} {height}" font-family="sans-serif" font-size="12" fill="#222">
+<defs><pattern id="gap" width="6" height="6" patternUnits="userSpaceOnUse" patternTransform="rotate(45)"><rect width="2" height="6" fill="#444" opacity="0.55"/></pattern></defs>
+<rect width="100%" height="100%" fill="#fff"/>
+<text x="10" y="20" font-size="14">{}</text>"##,
+        picture.caption(top.len())
+    )?;
+    write_axis(out, picture, scale, bottom)?;
+    let label = |out: &mut dyn Write, y: usize, text: &str| {
+        writeln!(
+            out,
+            r#"<text x="{}" y="{}" text-anchor="end">{}</text>"#,
+            LEFT - 8,
+            y + 13,
+            escaped(text)
+        )
+    };
+    for ((cpu, runs), y) in cpus.iter().zip((TOP..).step_by(ROW)) {
+        label(out, y, &format!("CPU {cpu}"))?;
+        write_cpu(out, picture, runs, scale, y)?;
+    }
+    for (lane, y) in top.iter().map(|lane| &picture.lanes[*lane]).zip((threads_top..).step_by(ROW))
+    {
+        label(out, y, &lane.label())?;
+        write_thread(out, &lane.spans, scale, y)?;
+    }
+    let mut hidden = [false; COLUMNS];
+    for gap in &picture.gaps {
+        let left = (scale.x(gap.start) as usize).min(COLUMNS - 1);
+        hidden[left..(scale.x(gap.end).ceil() as usize).clamp(left + 1, COLUMNS)].fill(true);
+    }
+    for (x, width, _) in runs(&hidden).filter(|(.., is_hidden)| **is_hidden) {
+        writeln!(
+            out,
+            r#"<rect class="gap" x="{x}" y="{TOP}" width="{width}" height="{}" fill="url(#gap)"/>"#,
+            bottom - TOP
+        )?;
+    }
+    write_legend(out, picture, top, bottom + 12)?;
+    writeln!(out, "</svg>")
+}
+
+fn write_axis(
+    out: &mut impl Write,
+    picture: &Picture,
+    scale: Scale,
+    bottom: usize,
+) -> io::Result<()> {
+    let Nanos(length) = scale.0.end - scale.0.start;
+    let steps = (0..19).flat_map(|power| [1, 2, 5].map(|digit| digit * 10u64.pow(power)));
+    let most_ticks = if picture.in_cycles { 6 } else { 10 };
+    let step = steps.into_iter().find(|step| length / step <= most_ticks).unwrap_or(length);
+    for offset in (0..=length / step).map(|tick| tick * step) {
+        let x = LEFT + scale.x(scale.0.start + Nanos(offset)) as usize;
+        writeln!(
+            out,
+            r##"<path d="M{x}.5 {}V{bottom}" stroke="#ddd"/><text x="{x}" y="{}" text-anchor="middle" fill="#555">{}</text>"##,
+            TOP - 6,
+            TOP - 10,
+            picture.length(offset, length)
+        )?;
+    }
+    Ok(())
+}
+
+/// A column has the colour of the longest run in it, and a height for how busy it was.
+fn write_cpu(
+    out: &mut impl Write,
+    picture: &Picture,
+    spans: &[(&Span, usize)],
+    scale: Scale,
+    y: usize,
+) -> io::Result<()> {
+    let mut columns = [(0.0, 0.0, 0); COLUMNS];
+    for (span, lane) in spans {
+        for (column, share) in scale.cover(span) {
+            let (busy, longest, owner) = &mut columns[column];
+            *busy += share;
+            if share > *longest {
+                (*longest, *owner) = (share, *lane);
+            }
+        }
+    }
+    let columns = columns.map(|(busy, _, owner)| (height(busy), owner));
+    for (x, width, &(height, owner)) in runs(&columns).filter(|(.., (height, _))| *height > 0) {
+        let (lane, top) = (&picture.lanes[owner], y + BAR - height);
+        let (label, colour) = (lane.label(), lane.colour());
+        let title = escaped(&label);
+        writeln!(
+            out,
+            r#"<rect x="{x}" y="{top}" width="{width}" height="{height}" fill="{colour}"><title>{title}</title></rect>"#
+        )?;
+        let name = label.rsplit_once(' ').map_or("", |(name, _)| name);
+        if let Some(text) = [&label, name]
+            .into_iter()
+            .find(|text| width > LETTER * text.chars().count() && height == BAR)
+        {
+            writeln!(
+                out,
+                r#"<text x="{}" y="{}" font-size="11">{}</text>"#,
+                x + 3,
+                y + 13,
+                escaped(text)
+            )?;
+        }
+    }
+    Ok(())
+}
+
+fn write_thread(out: &mut impl Write, spans: &[Span], scale: Scale, y: usize) -> io::Result<()> {
+    let mut columns = vec![[0.0; STATES.len()]; COLUMNS];
+    for span in spans {
+        scale.cover(span).for_each(|(column, share)| columns[column][span.state as usize] += share);
+    }
+    let columns: Vec<_> = columns.iter().map(|shares| shares.map(height)).collect();
+    let mut paths = STATES.map(|_| String::new());
+    for (x, width, heights) in runs(&columns) {
+        let mut room = BAR;
+        for (path, height) in paths.iter_mut().zip(heights).filter(|(_, height)| **height > 0) {
+            let height = room.min(*height);
+            room -= height;
+            *path += &format!("M{x} {}h{width}v{height}h-{width}z", y + room);
+        }
+    }
+    let mut drawn = paths.iter().zip(STATES).filter(|(path, _)| !path.is_empty());
+    drawn.try_for_each(|(path, (_, colour))| writeln!(out, r#"<path fill="{colour}" d="{path}"/>"#))
+}
+
+fn write_legend(
+    out: &mut impl Write,
+    picture: &Picture,
+    top: &[usize],
+    y: usize,
+) -> io::Result<()> {
+    let states = picture.states(top).into_iter().map(|state: State| STATES[state as usize]);
+    let mut x = 10;
+    for (name, fill) in
+        states.chain((!picture.gaps.is_empty()).then_some(("events lost", "url(#gap)")))
+    {
+        writeln!(
+            out,
+            r#"<rect x="{x}" y="{y}" width="14" height="14" fill="{fill}"/><text x="{}" y="{}">{name}</text>"#,
+            x + 19,
+            y + 11
+        )?;
+        x += 30 + 6 * name.len() + 8;
+    }
+    let blank = "A CPU is blank while idle or running a thread out of scope, and a thread while its state is unknown.";
+    writeln!(out, r##"<text x="10" y="{}" fill="#555">{blank}</text>"##, y + 34)
+}

@@ -1,0 +1,273 @@
+//! From the kernel's events, as other tools keep them, to the engine's records.
+//!
+//! Such traces have no census. A thread is known from its first mention, under the name that the
+//! events give it, and as a process of its own until something tells better.
+
+use std::sync::Arc;
+
+use prof_core::sched::WakerKind;
+use prof_core::source::{Record, Sighting, TaskKey, Timed, TracedEvents, What};
+use prof_core::{Comm, Cpu, Gap, Kind, Nanos, Pid, State, Thread, Tid};
+use rustc_hash::FxHashMap;
+
+use super::Caveats;
+use crate::tracefs::Timers;
+
+/// A thread as an event's fields name it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Named(pub(super) TaskKey, pub(super) Comm);
+
+/// What an event means for the scheduler.
+#[derive(Debug, PartialEq)]
+pub(super) enum Fact {
+    Switch {
+        prev: Named,
+        state: State,
+        next: Named,
+    },
+    Wakeup(Named),
+    FirstWakeup(Named),
+    Waking(Named),
+    /// Whether the child is a thread is not always told.
+    Born {
+        child: Named,
+        is_thread: Option<bool>,
+    },
+    Exec {
+        old: TaskKey,
+        new: TaskKey,
+    },
+    Timer {
+        high_resolution: bool,
+        is_running: bool,
+    },
+    /// The thread is in this process. It may not have been mentioned yet.
+    InProcess(TaskKey, Pid),
+    /// perf's own word on a thread's name, for when no event gives one.
+    Called(Named),
+    Lost(Box<Gap>),
+    /// Its header is all that counts.
+    Other,
+}
+
+impl Fact {
+    /// What the event of this name means, if it is a timer's callback starting or ending.
+    pub(super) fn of_timer(event: &str) -> Option<Self> {
+        let (timer, edge) = event.split_once("timer_expire_")?;
+        let (high_resolution, is_running) = (timer == "hr", edge == "entry");
+        (high_resolution || timer.is_empty()).then_some(Self::Timer { high_resolution, is_running })
+    }
+}
+
+/// One event.
+pub(super) struct Seen {
+    pub(super) time: Nanos,
+    pub(super) cpu: Cpu,
+    /// The thread on the CPU.
+    pub(super) current: TaskKey,
+    pub(super) pid: Option<Pid>,
+    /// Text has a name for it, but one that may be stale.
+    pub(super) comm: Option<Comm>,
+    /// `common_flags`.
+    pub(super) flags: Option<u8>,
+    pub(super) fact: Fact,
+    /// If devices want the event itself.
+    pub(super) traced: Option<Box<(Kind, Vec<u8>)>>,
+}
+
+impl Seen {
+    /// A fact that is no event of a thread's.
+    pub(super) fn bare(time: Nanos, cpu: Cpu, fact: Fact) -> Self {
+        let current = TaskKey::IDLE;
+        Self { time, cpu, current, pid: None, comm: None, flags: None, fact, traced: None }
+    }
+}
+
+impl Timed for Seen {
+    #[inline]
+    fn time(&self) -> Nanos {
+        self.time
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+struct Known {
+    pid: Option<Pid>,
+    comm: Comm,
+    is_announced: bool,
+    is_newborn: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Interpreter {
+    caveats: Caveats,
+    has_waking: bool,
+    threads: FxHashMap<TaskKey, Known>,
+    timers: Vec<Timers>,
+    traced: TracedEvents,
+    /// What traced records point to until their chunk is complete.
+    stand_in: Arc<TracedEvents>,
+}
+
+impl Interpreter {
+    pub(super) fn new(caveats: Caveats, has_waking: bool) -> Self {
+        Self { caveats, has_waking, ..Self::default() }
+    }
+
+    #[inline]
+    pub(super) fn take(&mut self, seen: &Seen, records: &mut Vec<Record>) {
+        let Seen { time, cpu, current, .. } = *seen;
+        let emit = &mut |what| records.push(Record::new(time, cpu, what));
+        let own_name = match seen.fact {
+            Fact::Switch { prev, .. } if prev.0 == current => Some(prev.1),
+            _ => None,
+        };
+        self.meet(current, seen.pid, own_name, seen.comm, emit);
+        if let Some((kind, fields)) = seen.traced.as_deref() {
+            let TracedEvents { bytes, events, .. } = &mut self.traced;
+            emit(What::Traced(*kind, events.len() as u32, self.stand_in.clone()));
+            events.push((current, bytes.len()..bytes.len() + fields.len()));
+            bytes.extend_from_slice(fields);
+        }
+        if self.timers.len() <= cpu.index() {
+            self.timers.resize(cpu.index() + 1, Timers::default());
+        }
+        match seen.fact {
+            Fact::Switch { prev, state, next } => {
+                if prev.0 != current {
+                    self.meet_named(prev, emit);
+                }
+                self.meet_named(next, emit);
+                self.timers[cpu.index()] = Timers::default();
+                emit(What::Switch { prev: prev.0, state, next: next.0 });
+                if state == State::Dead {
+                    self.threads.remove(&prev.0);
+                }
+            }
+            // A thread that wakes itself stays on its CPU.
+            Fact::Wakeup(woken) | Fact::Waking(woken) if woken.0 == current => {}
+            Fact::Wakeup(woken) | Fact::FirstWakeup(woken) => {
+                self.meet_named(woken, emit);
+                if !self.has_waking && self.waker_kind(seen) == WakerKind::Task {
+                    // In an interrupt it may only be finishing what a thread on another CPU began.
+                    emit(What::Waking { target: woken.0, kind: WakerKind::Task, current });
+                }
+                emit(What::Wakeup(woken.0));
+            }
+            Fact::Waking(woken) => {
+                self.meet_named(woken, emit);
+                emit(What::Waking { target: woken.0, kind: self.waker_kind(seen), current });
+                if self.caveats.only_waking {
+                    emit(What::Wakeup(woken.0));
+                }
+            }
+            Fact::Other => {}
+            _ => self.take_rare(seen, emit),
+        }
+    }
+
+    #[inline(never)]
+    fn take_rare(&mut self, seen: &Seen, emit: &mut impl FnMut(What)) {
+        match seen.fact {
+            Fact::Born { child, is_thread } => self.born(child, is_thread, seen.current, emit),
+            Fact::Exec { old, new } if old != new && old != TaskKey::IDLE => {
+                self.threads.remove(&old);
+                emit(What::Exec { old, new });
+            }
+            Fact::Timer { high_resolution, is_running } => {
+                let timers = &mut self.timers[seen.cpu.index()];
+                *if high_resolution { &mut timers.high_resolution } else { &mut timers.wheel } =
+                    is_running;
+            }
+            Fact::InProcess(key, pid) => match self.threads.entry(key).or_default() {
+                known if known.is_announced => self.meet(key, Some(pid), None, None, emit),
+                known => known.pid = Some(pid),
+            },
+            Fact::Called(Named(key, comm)) => match self.threads.entry(key).or_default() {
+                known if known.is_announced => self.meet_named(Named(key, comm), emit),
+                known => known.comm = comm,
+            },
+            Fact::Lost(ref gap) => emit(What::Gap(gap.clone())),
+            _ => {}
+        }
+    }
+
+    fn waker_kind(&self, seen: &Seen) -> WakerKind {
+        let timers = self.timers[seen.cpu.index()];
+        seen.flags.map_or(WakerKind::Unknown, |flags| timers.waker_kind(flags.into(), seen.current))
+    }
+
+    #[inline]
+    fn meet_named(&mut self, Named(key, comm): Named, emit: &mut impl FnMut(What)) {
+        self.meet(key, None, Some(comm), None, emit);
+    }
+
+    /// Tells the engine whatever is new about a thread.
+    #[inline]
+    fn meet(
+        &mut self,
+        key: TaskKey,
+        pid: Option<Pid>,
+        comm: Option<Comm>,
+        fallback: Option<Comm>,
+        emit: &mut impl FnMut(What),
+    ) {
+        if key == TaskKey::IDLE {
+            return;
+        }
+        let known = self.threads.entry(key).or_default();
+        let is_same = pid.is_none_or(|pid| known.pid == Some(pid))
+            && comm.is_none_or(|comm| known.comm == comm);
+        known.is_newborn = false;
+        if !known.is_announced || !is_same {
+            known.pid = pid.or(known.pid);
+            known.comm =
+                comm.or(fallback.filter(|_| known.comm == Comm::default())).unwrap_or(known.comm);
+            known.is_announced = true;
+            emit(What::Met(known.sighting(key)));
+        }
+    }
+
+    fn born(
+        &mut self,
+        child: Named,
+        is_thread: Option<bool>,
+        parent: TaskKey,
+        emit: &mut impl FnMut(What),
+    ) {
+        let earlier = self.threads.get(&child.0).copied().unwrap_or_default();
+        // Two events can tell of one birth.
+        if earlier.is_newborn || child.0 == TaskKey::IDLE {
+            return;
+        }
+        let parents = self.threads.get(&parent).and_then(|known| known.pid);
+        let pid = match is_thread {
+            Some(true) => Some(parents.unwrap_or(Pid(parent.0))),
+            Some(false) => Some(Pid(child.0.0)),
+            None => earlier.pid.filter(|_| !earlier.is_announced),
+        };
+        let known = Known { pid, comm: child.1, is_announced: true, is_newborn: true };
+        self.threads.insert(child.0, known);
+        emit(What::Born(known.sighting(child.0), parent));
+    }
+
+    /// Gives the traced events among these records their fields.
+    pub(super) fn complete(&mut self, records: &mut [Record]) {
+        if !self.traced.events.is_empty() {
+            let fields = Arc::new(std::mem::take(&mut self.traced));
+            for record in records {
+                if let What::Traced(.., shared) = &mut record.what {
+                    *shared = fields.clone();
+                }
+            }
+        }
+    }
+}
+
+impl Known {
+    fn sighting(&self, key: TaskKey) -> Box<Sighting> {
+        let thread =
+            Thread { tid: Tid(key.0), pid: self.pid.unwrap_or(Pid(key.0)), comm: self.comm };
+        Box::new(Sighting::new(key, thread, None))
+    }
+}

@@ -1,0 +1,190 @@
+//! All that a `perf.data` has besides its events.
+
+use anyhow::{Context, Result, ensure};
+use byteorder::LittleEndian;
+use linux_perf_data::Feature;
+use linux_perf_data::linux_perf_event_reader::PerfEventAttr;
+
+use super::Raw;
+use crate::input::{Bytes, Cursor, Header};
+use crate::tracefs::Format;
+
+const PIPE_HEADER: u64 = 16;
+const FILE_HEADER: u64 = 104;
+const LARGEST_SECTION: u64 = 64 << 20;
+const MOST_EVENTS: usize = 4_096;
+
+const HEADER_ATTR: u32 = 64;
+const HEADER_TRACING_DATA: u32 = 66;
+const HEADER_FEATURE: u32 = 80;
+
+#[derive(Default)]
+pub(super) struct Preamble {
+    /// Each event that was opened, and the ids of its instances.
+    pub(super) attributes: Vec<(PerfEventAttr, Vec<u64>)>,
+    /// Each tracepoint's system and format.
+    pub(super) formats: Vec<(String, Format)>,
+    pub(super) header: Header,
+    pub(super) data_size: Option<u64>,
+}
+
+impl Preamble {
+    /// Also returns the bytes, at the first event.
+    pub(super) fn read(mut bytes: Bytes) -> Result<(Self, Bytes)> {
+        let mut preamble = Self::default();
+        let size = Cursor(bytes.peek(16)?.get(8..).unwrap_or_default())
+            .u64()
+            .context("it is cut short")?;
+        if size == PIPE_HEADER {
+            bytes.consume(16);
+            preamble.read_pipe(&mut bytes)?;
+        } else {
+            bytes = bytes.make_seekable()?;
+            preamble.read_file(&mut bytes)?;
+        }
+        Ok((preamble, bytes))
+    }
+
+    fn read_file(&mut self, bytes: &mut Bytes) -> Result<()> {
+        let section = |words: &[u64]| {
+            ensure!(words[1] <= LARGEST_SECTION, "it is damaged: a section has {} bytes", words[1]);
+            bytes.read_at(words[0], words[1])
+        };
+        let head = words(&bytes.read_at(0, FILE_HEADER)?);
+        let (entry_size, data_start, data_size) = (head[2] as usize, head[5], head[6]);
+        ensure!(
+            data_size > 0,
+            "perf did not finish writing it, so it lacks the formats of its events"
+        );
+        ensure!(entry_size > 16, "it is damaged: its attributes have no size");
+        for entry in section(&head[3..5])?.chunks_exact(entry_size) {
+            let (attributes, ids) = entry.split_at(entry_size - 16);
+            self.add_event(attributes, &section(&words(ids))?)?;
+        }
+        let features = (0..256).filter(|bit| head[9 + *bit as usize / 64] >> (bit % 64) & 1 != 0);
+        for (index, feature) in (0..).zip(features.map(Feature)) {
+            if WANTED.contains(&feature) {
+                let at = data_start.saturating_add(data_size).saturating_add(16 * index);
+                let found = bytes.read_at(at, 16).and_then(|place| section(&words(&place)));
+                self.add_feature(feature, &found.context("cannot read the formats at its end")?)?;
+            }
+        }
+        self.data_size = Some(data_size);
+        bytes.skip(data_start).map(drop)
+    }
+
+    fn read_pipe(&mut self, bytes: &mut Bytes) -> Result<()> {
+        while let Some(raw) = Raw::next(bytes)? {
+            let (size, mut body) = (raw.size(), Cursor(raw.body));
+            match raw.kind {
+                HEADER_ATTR => {
+                    let length = Cursor(raw.body.get(4..).unwrap_or_default()).u32();
+                    let attributes = length.and_then(|length| body.take(length.into()));
+                    self.add_event(
+                        attributes.context("it is damaged: an event is cut short")?,
+                        body.0,
+                    )?;
+                }
+                HEADER_FEATURE => {
+                    if let Some(feature) = body.u64() {
+                        self.add_feature(Feature(feature as u32), body.0)?;
+                    }
+                }
+                HEADER_TRACING_DATA => {
+                    let length = body.u32().filter(|length| u64::from(*length) <= LARGEST_SECTION);
+                    let end =
+                        size + length.context("it is damaged: its formats have no size")? as usize;
+                    let data = bytes.peek(end)?.get(size..end).context("it is cut short")?;
+                    self.add_feature(Feature::TRACING_DATA, data)?;
+                    bytes.consume(end - size);
+                }
+                // The kernel's own records have lower numbers.
+                ..HEADER_ATTR | super::COMPRESSED | super::COMPRESSED_PADDED => break,
+                _ => {}
+            }
+            bytes.consume(size);
+        }
+        Ok(())
+    }
+
+    fn add_event(&mut self, attributes: &[u8], ids: &[u8]) -> Result<()> {
+        ensure!(
+            self.attributes.len() < MOST_EVENTS,
+            "it has more than {MOST_EVENTS} kinds of event"
+        );
+        let id_count: usize = self.attributes.iter().map(|(_, ids)| ids.len()).sum();
+        ensure!(
+            8 * id_count as u64 <= LARGEST_SECTION,
+            "it is damaged: its events have too many ids"
+        );
+        let (attributes, _) = PerfEventAttr::parse::<_, LittleEndian>(attributes)
+            .context("cannot read an event's attributes")?;
+        self.attributes.push((attributes, words(ids)));
+        Ok(())
+    }
+
+    fn add_feature(&mut self, feature: Feature, data: &[u8]) -> Result<()> {
+        let mut data = Cursor(data);
+        let text = |mut data: Cursor| {
+            Some(String::from_utf8_lossy(data.u32().and(data.c_text())?).into_owned())
+        };
+        match feature {
+            Feature::TRACING_DATA => {
+                self.formats =
+                    read_formats(data).context("the formats of its events are damaged")?;
+            }
+            Feature::OSRELEASE => self.header.kernel = text(data),
+            Feature::ARCH => self.header.architecture = text(data),
+            Feature::NRCPUS => self.header.cpus = data.u32(),
+            Feature::CLOCK_DATA => {
+                if let [version_and_clock, wall, own] = words(data.0)[..] {
+                    let clock = &mut self.header.clock;
+                    clock.name = (version_and_clock >> 32 == libc::CLOCK_MONOTONIC as u64)
+                        .then(|| "monotonic".into());
+                    clock.wall_offset_ns = Some(wall.wrapping_sub(own) as i64);
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+const WANTED: [Feature; 5] = [
+    Feature::TRACING_DATA,
+    Feature::OSRELEASE,
+    Feature::ARCH,
+    Feature::NRCPUS,
+    Feature::CLOCK_DATA,
+];
+
+fn words(bytes: &[u8]) -> Vec<u64> {
+    bytes.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word)).collect()
+}
+
+/// The layout is that of the start of trace-cmd's `trace.dat`, version 6.
+fn read_formats(mut data: Cursor) -> Option<Vec<(String, Format)>> {
+    fn sized<'a>(data: &mut Cursor<'a>) -> Option<&'a [u8]> {
+        let length = data.u64()?;
+        data.take(length)
+    }
+    // The magic and version; then the byte order, the size of a long and that of a page.
+    data.c_text()?;
+    data.take(6)?;
+    for _page_and_event_header in 0..2 {
+        data.c_text()?;
+        sized(&mut data)?;
+    }
+    for _tracers_own in 0..data.u32()? {
+        sized(&mut data)?;
+    }
+    let mut formats = Vec::new();
+    for _ in 0..data.u32()? {
+        let system = String::from_utf8_lossy(data.c_text()?);
+        for _ in 0..data.u32()? {
+            let format = Format::parse(&String::from_utf8_lossy(sized(&mut data)?)).ok()?;
+            formats.push((system.clone().into(), format));
+        }
+    }
+    Some(formats)
+}

@@ -1,0 +1,240 @@
+//! One line of trace text. The dialects differ in what comes before the event:
+//!
+//! ```text
+//! tracefs, systrace     name-TID (TGID) [CPU] flags TIME: event: fields
+//! trace-cmd report      name-TID [CPU] TIME: event: fields
+//! perf script           name PID/TID [CPU] TIME: period system:event: fields
+//! ```
+//!
+//! A name can hold anything, so each `[CPU]` in the line is tried until the rest fits.
+
+use prof_core::source::TaskKey;
+use prof_core::{Comm, Cpu, Nanos, Pid};
+
+use crate::input::MOST_CPUS;
+use crate::tracefs::{IN_HARDIRQ_OR_NMI, IN_SOFTIRQ};
+
+#[derive(Debug, PartialEq)]
+pub(super) enum Line<'a> {
+    Event(EventLine<'a>),
+    /// The CPU's next event comes after a loss.
+    Lost(Cpu, u64),
+    /// The CPU's next event is the oldest that was not overwritten.
+    Started(Cpu),
+    /// A frame of a stack.
+    Frame,
+    /// A header, a comment or nothing.
+    Remark(&'a str),
+    Unknown,
+}
+
+#[derive(Debug, PartialEq)]
+pub(super) struct EventLine<'a> {
+    pub(super) comm: Option<Comm>,
+    /// perf shows none for a thread that has given up its id.
+    pub(super) current: Option<TaskKey>,
+    pub(super) pid: Option<Pid>,
+    pub(super) cpu: Cpu,
+    pub(super) flags: Option<u8>,
+    pub(super) time: Nanos,
+    /// The kernel prints seconds with a point, and the count of any other clock without.
+    pub(super) counts_cycles: bool,
+    pub(super) system: &'a str,
+    pub(super) event: &'a str,
+    pub(super) fields: &'a str,
+}
+
+/// What trace-cmd and atrace print before a trace.
+const PREAMBLES: [&str; 5] = ["version = ", "cpus=", "TRACE:", "capturing trace", "CPU "];
+
+impl<'a> Line<'a> {
+    pub(super) fn parse(line: &'a str) -> Self {
+        let text = line.trim();
+        let event = || {
+            text.match_indices('[')
+                .take(8)
+                .find_map(|(at, _)| EventLine::parse(&text[..at], &text[at + 1..]))
+        };
+        let started = text
+            .strip_prefix("##### CPU ")
+            .and_then(|rest| rest.strip_suffix(" buffer started ####"));
+        // A thread's name can start with `#` too.
+        match (event(), started.and_then(cpu)) {
+            (Some(event), _) if !line.starts_with("# ") => Self::Event(event),
+            (_, Some(cpu)) => Self::Started(cpu),
+            _ if text.is_empty() || text.starts_with('#') => Self::Remark(text),
+            _ if PREAMBLES.iter().any(|start| text.starts_with(start)) => Self::Remark(text),
+            _ if text.starts_with("=> ") || is_perf_frame(line) => Self::Frame,
+            _ => lost(text).unwrap_or(Self::Unknown),
+        }
+    }
+}
+
+fn is_perf_frame(line: &str) -> bool {
+    let address = line.split_whitespace().next().unwrap_or_default();
+    line.starts_with(['\t', ' '])
+        && u64::from_str_radix(address, 16).is_ok()
+        && line.trim_end().ends_with(')')
+}
+
+/// `CPU:2 [LOST 7 EVENTS]` from the kernel, `CPU:2 [7 EVENTS DROPPED]` from trace-cmd. Either may
+/// lack the count.
+fn lost(text: &str) -> Option<Line<'_>> {
+    let (number, rest) = text.strip_prefix("CPU:")?.split_once(" [")?;
+    let count = rest
+        .strip_suffix("EVENTS DROPPED]")
+        .or_else(|| rest.strip_prefix("LOST")?.strip_suffix("EVENTS]"))?;
+    Some(Line::Lost(cpu(number)?, count.trim().parse().unwrap_or(0)))
+}
+
+fn cpu(text: &str) -> Option<Cpu> {
+    text.trim().parse().ok().filter(|number| usize::from(*number) < MOST_CPUS).map(Cpu)
+}
+
+/// The first word, and the rest without the space before it.
+fn word(text: &str) -> (&str, &str) {
+    let (word, rest) = text.split_once([' ', '\t']).unwrap_or((text, ""));
+    (word, rest.trim_start())
+}
+
+impl<'a> EventLine<'a> {
+    fn parse(before: &'a str, after: &'a str) -> Option<Self> {
+        let (number, rest) = after.split_once(']')?;
+        let cpu = cpu(number)?;
+        let (first, mut rest) = word(rest.trim_start());
+        let (mut stamp, mut flags) = (first, None);
+        if !first.ends_with(':') {
+            flags = Some(context(first)?);
+            (stamp, rest) = word(rest);
+        }
+        let (time, counts_cycles) = time(stamp.strip_suffix(':')?)?;
+        if word(rest).0.bytes().all(|byte| byte.is_ascii_digit()) {
+            rest = word(rest).1;
+        }
+        let (name, fields) = word(rest);
+        // The kernel's `sys_read(fd: 3)` and `sys_read -> 0x1` have no colon.
+        let (name, fields) = match name.strip_suffix(':').filter(|name| !name.contains('(')) {
+            Some(name) => (name, fields),
+            None => rest.split_at(rest.find([' ', '(']).unwrap_or(rest.len())),
+        };
+        let (system, event) = name.split_once(':').unwrap_or(("", name));
+        let is_name = |c: char| c.is_ascii_alphanumeric() || "_-./<>".contains(c);
+        if event.is_empty()
+            || !system.chars().chain(event.chars().filter(|c| *c != ':')).all(is_name)
+        {
+            return None;
+        }
+        let (comm, current, pid) = thread(before.trim_end())?;
+        Some(Self {
+            comm,
+            current,
+            pid,
+            cpu,
+            flags,
+            time,
+            counts_cycles,
+            system,
+            event,
+            fields: fields.trim_start(),
+        })
+    }
+}
+
+/// Reads flags such as `dNh2.`, whose third letter is the context.
+fn context(flags: &str) -> Option<u8> {
+    let bits = match flags.as_bytes().get(2).filter(|_| flags.len() <= 8)? {
+        b'h' | b'H' | b'z' | b'Z' => IN_HARDIRQ_OR_NMI,
+        b's' => IN_SOFTIRQ,
+        // Real-time kernels have one more letter before it.
+        _ if flags.contains(['h', 'H']) => IN_HARDIRQ_OR_NMI,
+        _ if flags.contains('s') => IN_SOFTIRQ,
+        _ => 0,
+    };
+    Some(bits as u8)
+}
+
+fn time(text: &str) -> Option<(Nanos, bool)> {
+    let number = |digits: &str| digits.parse::<u64>().ok().filter(|_| !digits.starts_with('+'));
+    let Some((seconds, fraction)) = text.split_once('.') else {
+        return Some((Nanos(number(text)?), true));
+    };
+    let scale = 10u64.pow(9u32.checked_sub(fraction.len() as u32)?);
+    let nanos =
+        number(seconds)?.checked_mul(1_000_000_000)?.checked_add(number(fraction)? * scale)?;
+    Some((Nanos(nanos), false))
+}
+
+fn thread(mut text: &str) -> Option<(Option<Comm>, Option<TaskKey>, Option<Pid>)> {
+    let mut pid = None;
+    if let Some((rest, column)) = text.strip_suffix(')').and_then(|text| text.rsplit_once('(')) {
+        (text, pid) = (rest.trim_end(), column.trim().parse().ok());
+    }
+    let is_id = |c: char| c.is_ascii_digit();
+    let mut name = text.trim_end_matches(is_id);
+    let mut tid = Some(text[name.len()..].parse().ok()?);
+    if let Some(rest) =
+        name.strip_suffix('-').filter(|rest| tid == Some(1) && rest.ends_with([' ', '/']))
+    {
+        (name, tid) = (rest, None);
+    }
+    if let Some(rest) = name.strip_suffix('/') {
+        name = rest.trim_end_matches(is_id);
+        pid = rest[name.len()..].parse().ok().filter(|_| !name.ends_with('-'));
+    }
+    let name = name.strip_suffix(['-', ' ', '\t']).or(name.is_empty().then_some(""))?.trim();
+    let is_named = !["", "<...>", "<idle>"].contains(&name) && !name.starts_with(':');
+    let pid = pid.filter(|pid| *pid > 0 && tid.is_some()).map(Pid);
+    Some((is_named.then(|| Comm::new(name.as_bytes())), tid.map(TaskKey), pid))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn summary(line: &str) -> String {
+        let Line::Event(event) = Line::parse(line) else { panic!("{line}") };
+        let EventLine { comm, current, pid, cpu, flags, time, system, event, fields, .. } = event;
+        let (tid, pid) = (current.map_or(-1, |key| i64::from(key.0)), pid.map_or(0, |pid| pid.0));
+        format!(
+            "{}|{tid}|{pid}|{cpu}|{flags:?}|{}|{system}|{event}|{fields}",
+            comm.unwrap_or_default().text(),
+            time.0
+        )
+    }
+
+    #[test]
+    fn reads_each_dialect() {
+        for (line, expected) in [
+            (
+                "  a b-c-12   [001] d.h2.  5.000001: e: x=1",
+                "a b-c|12|0|1|Some(72)|5000001000||e|x=1",
+            ),
+            ("<...>-12 (    7) [001] ..s1 5.5: e:  x", "|12|7|1|Some(16)|5500000000||e|x"),
+            ("<idle>-0 (-------) [000] .... 5.5: e: x", "|0|0|0|Some(0)|5500000000||e|x"),
+            ("w [3] x-12  [002]  5.000000009: e:   x", "w [3] x|12|0|2|None|5000000009||e|x"),
+            ("  Web 2  12 [001]  5.5:  1  s:e: x", "Web 2|12|0|1|None|5500000000|s|e|x"),
+            ("  w  7/12 [001]  5.5: s:e: x", "w|12|7|1|None|5500000000|s|e|x"),
+            ("  :-1    -1 [001]  5.5: s:e: x", "|-1|0|1|None|5500000000|s|e|x"),
+            ("w-1 [001] ..... 12345: sys_read(fd: 3)", "w|1|0|1|Some(0)|12345||sys_read|(fd: 3)"),
+        ] {
+            assert_eq!(summary(line), expected);
+        }
+    }
+
+    #[test]
+    fn tells_other_lines_apart() {
+        assert_eq!(Line::parse("CPU:2 [LOST 7 EVENTS]"), Line::Lost(Cpu(2), 7));
+        assert_eq!(Line::parse("CPU:2 [EVENTS DROPPED]"), Line::Lost(Cpu(2), 0));
+        assert_eq!(Line::parse("##### CPU 3 buffer started ####"), Line::Started(Cpu(3)));
+        assert_eq!(Line::parse("\tffffffff81e2 __schedule+0x5 ([kernel.kallsyms])"), Line::Frame);
+        for line in [
+            "hello",
+            "w-1 [001] 5.5",
+            "w-1 [99999] 5.5: e: x",
+            "w [001] 5.5: e: x",
+            "w-1 [1] 5,5: e: x",
+        ] {
+            assert_eq!(Line::parse(line), Line::Unknown, "{line}");
+        }
+    }
+}

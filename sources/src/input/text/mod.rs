@@ -1,0 +1,190 @@
+//! Trace text: tracefs, `trace-cmd report`, `perf script` and systrace.
+//!
+//! Text does not describe itself, so its start is read twice: once as a [`Survey`], to learn which
+//! events, columns and clock it has, and then with the rest.
+
+mod fields;
+mod line;
+mod lines;
+mod sched;
+mod survey;
+
+use anyhow::Result;
+use prof_core::source::{Needs, TaskKey};
+use prof_core::{Cpu, Kind, Nanos};
+
+use super::facts::{Fact, Interpreter, Seen};
+use super::reorder::Reorder;
+use super::{Available, Bytes, Chunk, Opened, Trace};
+use fields::Fields;
+use line::{EventLine, Line};
+use lines::Lines;
+use survey::Survey;
+
+/// Stands for every event that the survey did not see.
+const OTHER: &str = "other";
+const LINES_SHOWN: usize = 5;
+/// How far out of order lines may be.
+const DISORDER: Nanos = Nanos::millis(100);
+
+pub(super) fn open(bytes: Bytes) -> Result<Opened> {
+    let mut lines = Lines::new(bytes)?;
+    let mut survey = Survey::take(&mut lines)?;
+    if !survey.is_whole_trace || survey.has_unlisted {
+        survey.events.push(("text".into(), OTHER.into(), Fields::only_text()));
+    }
+    let describe = |(system, event, fields): &(String, String, Fields)| {
+        let name = if system.is_empty() { event.clone() } else { format!("{system}:{event}") };
+        Available::tracepoint(system, event, fields.schema(&name))
+    };
+    let (events, header) = (survey.events.iter().map(describe).collect(), survey.header.clone());
+    let mut reorder =
+        Reorder::new(Interpreter::new(header.caveats, survey.has("sched_waking")), true);
+    survey.gaps.iter().for_each(|gap| reorder.add_gap(*gap));
+    let surveyed = survey.lines.back().map_or(0, |(number, _)| *number);
+    let (kinds, losses, odd, line) = Default::default();
+    let trace = Text {
+        lines,
+        line,
+        survey,
+        surveyed,
+        reorder,
+        kinds,
+        losses,
+        odd,
+        odd_count: 0,
+        frames: 0,
+    };
+    Ok(Opened { header, events, trace: Box::new(trace) })
+}
+
+fn excerpt(line: &str) -> String {
+    let line = line.trim();
+    line.char_indices().nth(160).map_or(line.into(), |(end, _)| format!("{}…", &line[..end]))
+}
+
+struct Text {
+    lines: Lines,
+    line: String,
+    survey: Survey,
+    /// The number of the survey's last line.
+    surveyed: u64,
+    reorder: Reorder,
+    kinds: Vec<Option<Kind>>,
+    /// Losses that end at their CPU's next event.
+    losses: Vec<(Cpu, u64)>,
+    /// The first lines that were not understood.
+    odd: Vec<String>,
+    odd_count: u64,
+    frames: u64,
+}
+
+impl Text {
+    fn take(&mut self, number: u64, text: &str) {
+        let is_understood = match Line::parse(text) {
+            Line::Event(event) => self.take_event(&event).is_some(),
+            Line::Lost(cpu, events) => self.expect_loss(cpu, events),
+            Line::Started(cpu) => number <= self.surveyed || self.expect_loss(cpu, 0),
+            Line::Frame => {
+                self.frames += 1;
+                true
+            }
+            Line::Remark(_) => true,
+            Line::Unknown => false,
+        };
+        self.odd_count += u64::from(!is_understood);
+        if !is_understood && self.odd.len() < LINES_SHOWN {
+            self.odd.push(format!("\n  line {number}: {}", excerpt(text)));
+        }
+    }
+
+    fn expect_loss(&mut self, cpu: Cpu, events: u64) -> bool {
+        match self.losses.iter_mut().find(|(known, _)| *known == cpu) {
+            Some((_, earlier)) => *earlier = earlier.saturating_add(events),
+            None => self.losses.push((cpu, events)),
+        }
+        true
+    }
+
+    fn take_event(&mut self, line: &EventLine) -> Option<()> {
+        let EventLine { time, cpu, event, fields, .. } = *line;
+        if line.counts_cycles != self.survey.header.clock.counts_cycles {
+            return None;
+        }
+        if let Some((_, events)) = self.losses.extract_if(.., |(lossy, _)| *lossy == cpu).next() {
+            self.reorder.lose(cpu, events, time);
+        }
+        if event == "PERF_RECORD_LOST" {
+            self.reorder.lose(cpu, fields.strip_prefix("lost ")?.parse().ok()?, time);
+            return Some(());
+        }
+        let fact = sched::fact(event, fields, &mut self.survey.states)?;
+        let known = self.survey.by_name.get(event).copied();
+        let index = known.unwrap_or(self.kinds.len() - 1);
+        let traced = self.kinds[index].map(|kind| {
+            let whole = || format!("{event}: {fields}").into();
+            Some(Box::new((
+                kind,
+                known.map_or_else(
+                    || Some(whole()),
+                    |index| self.survey.events[index].2.encode(fields),
+                )?,
+            )))
+        });
+        // A switch names the thread better than perf's column, which may be of a pid namespace.
+        let current =
+            if let Fact::Switch { prev, .. } = fact { Some(prev.0) } else { line.current };
+        let (pid, comm) =
+            if current == line.current { (line.pid, line.comm) } else { (None, None) };
+        let fits = traced.as_ref().is_none_or(Option::is_some);
+        let (current, traced) = (current.unwrap_or(TaskKey::IDLE), traced.flatten());
+        self.reorder.push(Seen { time, cpu, current, pid, comm, flags: line.flags, fact, traced });
+        fits.then_some(())
+    }
+
+    fn finish(&mut self, chunk: &mut Chunk) {
+        for (cpu, events) in std::mem::take(&mut self.losses) {
+            self.reorder.lose(cpu, events, self.reorder.latest());
+        }
+        self.reorder.finish(chunk);
+        if self.odd_count > 0 {
+            let (count, shown) = (self.odd_count, self.odd.concat());
+            let first = if count > LINES_SHOWN as u64 { "; the first are" } else { "" };
+            chunk.notes.push(format!("lines not understood: {count}{first}{shown}"));
+        }
+        if self.frames > 0 {
+            chunk.notes.push(format!(
+                "{} lines are frames of stacks, which prof does not read from text",
+                self.frames
+            ));
+        }
+        if self.lines.was_cut_off() {
+            chunk.notes.push("it is cut short; the report covers what there is".into());
+        }
+    }
+}
+
+impl Trace for Text {
+    fn prepare(&mut self, _: &Needs, kinds: Vec<Option<Kind>>) {
+        self.kinds = kinds;
+    }
+
+    fn fill(&mut self, chunk: &mut Chunk) -> Result<bool> {
+        while chunk.records.is_empty() {
+            let mut line = std::mem::take(&mut self.line);
+            match self.survey.lines.pop_front() {
+                Some((number, line)) => self.take(number, &line),
+                None if self.lines.read(&mut line)? => self.take(self.lines.number, &line),
+                None => {
+                    self.finish(chunk);
+                    return Ok(false);
+                }
+            }
+            self.line = line;
+            if self.reorder.is_due() || self.lines.is_waiting() && self.survey.lines.is_empty() {
+                self.reorder.release(self.reorder.latest() - DISORDER, chunk);
+            }
+        }
+        Ok(true)
+    }
+}

@@ -1,0 +1,218 @@
+//! Reads what `encode` wrote. `None` means that the payload makes no sense.
+
+use std::sync::Arc;
+
+use prof_core::source::{CensusEntry, Record, Sighting, TaskKey, TracedEvents, What};
+use prof_core::stack::{Frame, Frames, Moment, Stack, StackNeeds};
+use prof_core::{Comm, Cpu, Gap, Kind, Nanos, Pid, State, Thread, Tid};
+
+use super::{CAUSES, MEMBERSHIPS, MOMENTS, tag};
+use crate::input::{Cursor, MOST_CPUS};
+
+/// In any section, and frames in all of a block's stacks.
+const MOST_ENTRIES: u64 = 1 << 21;
+
+impl<'a> Cursor<'a> {
+    fn small(&mut self) -> Option<u32> {
+        self.varint()?.try_into().ok()
+    }
+
+    fn truth(&mut self) -> Option<bool> {
+        Some(self.varint()? != 0)
+    }
+
+    #[inline]
+    fn sized(&mut self) -> Option<&'a [u8]> {
+        let length = self.varint()?;
+        self.take(length)
+    }
+
+    #[inline]
+    fn choice<'b, T>(&mut self, list: &'b [T]) -> Option<&'b T> {
+        list.get(self.varint()? as usize)
+    }
+
+    fn sighting(&mut self, key: TaskKey) -> Option<Sighting> {
+        let thread = Thread {
+            tid: Tid(self.small()?),
+            pid: Pid(self.small()?),
+            comm: Comm::new(self.sized()?),
+        };
+        Some(Sighting::new(key, thread, *self.choice(&MEMBERSHIPS)?))
+    }
+
+    /// A section's count and bytes.
+    fn section(&mut self) -> Option<(u64, Self)> {
+        Some((self.varint().filter(|count| *count <= MOST_ENTRIES)?, Self(self.sized()?)))
+    }
+
+    fn entries<T>(&mut self, mut entry: impl FnMut(&mut Self) -> Option<T>) -> Option<Vec<T>> {
+        let (count, mut section) = self.section()?;
+        (0..count).map(|_| entry(&mut section)).collect()
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Decoder {
+    pub(super) needs: StackNeeds,
+    /// For each of the file's events, its kind if it is wanted.
+    pub(super) kinds: Vec<Option<Kind>>,
+}
+
+/// The tables of one block.
+struct Tables {
+    keys: Vec<TaskKey>,
+    stacks: Vec<(Frames, Stack)>,
+    traced: TracedEvents,
+    /// What traced records point to until all their fields have been read.
+    stand_in: Arc<TracedEvents>,
+}
+
+impl Decoder {
+    /// With `introduce_at`, the block's threads are first made known as of that time. Returns how
+    /// many records the block has, wanted or not.
+    pub(super) fn decode(
+        &self,
+        payload: &[u8],
+        introduce_at: Option<Nanos>,
+        records: &mut Vec<Record>,
+    ) -> Option<u64> {
+        let mut payload = Cursor(payload);
+        let keys = payload.entries(|entry| {
+            let key = TaskKey(entry.small()?);
+            let sighting = if entry.truth()? { Some(entry.sighting(key)?) } else { None };
+            let met = |(time, sighting)| Record::new(time, Cpu(0), What::Met(Box::new(sighting)));
+            records.extend(introduce_at.zip(sighting).map(met));
+            Some(key)
+        })?;
+        let stacks = self.stacks(&mut payload)?;
+        let mut tables =
+            Tables { keys, stacks, traced: TracedEvents::default(), stand_in: Arc::default() };
+        let ((_, mut times), (count, mut body)) = (payload.section()?, payload.section()?);
+        let mut time = Nanos(0);
+        for _ in 0..count {
+            let step = times.varint()?;
+            time.0 = time.0.wrapping_add(step >> 1 ^ (step & 1).wrapping_neg());
+            let (tag, cpu) =
+                (body.u8()?, Cpu(body.varint().filter(|cpu| *cpu < MOST_CPUS as u64)? as u16));
+            let mut key = || body.choice(&tables.keys).copied();
+            let what = match tag {
+                ..tag::WAKING => What::Switch {
+                    prev: key()?,
+                    state: *State::ALL.get(usize::from(tag))?,
+                    next: key()?,
+                },
+                tag::WAKEUP => What::Wakeup(key()?),
+                tag::WAKING..tag::STACK => {
+                    let kind = bytemuck::checked::try_cast(u32::from(tag - tag::WAKING)).ok()?;
+                    What::Waking { target: key()?, kind, current: key()? }
+                }
+                _ => match self.decode_rare(tag, time, cpu, &mut body, &mut tables)? {
+                    Some(what) => what,
+                    None => continue,
+                },
+            };
+            records.push(Record::new(time, cpu, what));
+        }
+        if !tables.traced.events.is_empty() {
+            let fields = Arc::new(tables.traced);
+            for record in records {
+                if let What::Traced(.., shared) = &mut record.what {
+                    *shared = fields.clone();
+                }
+            }
+        }
+        Some(count)
+    }
+
+    /// Each with the parts that are wanted.
+    fn stacks(&self, payload: &mut Cursor) -> Option<Vec<(Frames, Stack)>> {
+        let frames = payload.entries(|entry| {
+            Some(Frame {
+                kernel: entry.truth()?,
+                name: String::from_utf8_lossy(entry.sized()?).into(),
+            })
+        })?;
+        let StackNeeds { user, kernel, .. } = self.needs;
+        let is_wanted = |frame: &Frame| user == kernel || frame.kernel == kernel;
+        let mut allowance = MOST_ENTRIES;
+        payload.entries(|entry| {
+            let depth = entry.varint()?;
+            allowance = allowance.checked_sub(depth.max(8))?;
+            let whole: Vec<_> =
+                (0..depth).map(|_| entry.choice(&frames).cloned()).collect::<Option<_>>()?;
+            let frames: Frames = whole.into_iter().filter(is_wanted).collect();
+            Some((frames.clone(), Stack::new(frames)))
+        })
+    }
+
+    /// The inner `None` is for a record that is not wanted.
+    #[inline(never)]
+    fn decode_rare(
+        &self,
+        tag: u8,
+        time: Nanos,
+        cpu: Cpu,
+        body: &mut Cursor,
+        tables: &mut Tables,
+    ) -> Option<Option<What>> {
+        let has_thread = !matches!(tag, tag::CENSUS_END | tag::GAP);
+        let key = if has_thread { *body.choice(&tables.keys)? } else { TaskKey::IDLE };
+        Some(Some(match tag {
+            ..=tag::WAKEUP => {
+                let moment = *MOMENTS.get(usize::from(tag - tag::STACK))?;
+                let (frames, stack) = body.choice(&tables.stacks)?;
+                let stack = match (moment, self.needs.sampling) {
+                    (Moment::Sampled, None) => return Some(None),
+                    (Moment::Sampled, Some(sampling)) => {
+                        let in_kernel = frames.first().is_some_and(|frame| frame.kernel);
+                        if !if in_kernel { sampling.in_kernel } else { sampling.in_user } {
+                            return Some(None);
+                        }
+                        let innermost =
+                            || Stack::new(frames.iter().take(1).cloned().collect::<Frames>());
+                        if sampling.callers { stack.clone() } else { innermost() }
+                    }
+                    _ => stack.clone(),
+                };
+                What::Stack(key, moment, Box::new(stack))
+            }
+            tag::TRACED => {
+                let (kind, fields) = (*body.choice(&self.kinds)?, body.sized()?);
+                let Some(kind) = kind else { return Some(None) };
+                let TracedEvents { bytes, events, .. } = &mut tables.traced;
+                events.push((key, bytes.len()..bytes.len() + fields.len()));
+                bytes.extend_from_slice(fields);
+                What::Traced(kind, events.len() as u32 - 1, tables.stand_in.clone())
+            }
+            tag::BORN => {
+                let parent = *body.choice(&tables.keys)?;
+                What::Born(Box::new(body.sighting(key)?), parent)
+            }
+            tag::MET => What::Met(Box::new(body.sighting(key)?)),
+            tag::LISTED => What::Listed(Box::new(CensusEntry {
+                sighting: body.sighting(key)?,
+                parent: Pid(body.small()?),
+                state: *body.choice(State::ALL)?,
+                switches: body.varint()?.checked_sub(1),
+            })),
+            tag::RENAMED => What::Renamed {
+                key,
+                comm: Box::new(Comm::new(body.sized()?)),
+                by_other: body.truth()?,
+            },
+            tag::EXEC => What::Exec { old: key, new: *body.choice(&tables.keys)? },
+            tag::REKEYED => What::Rekeyed { old: key, new: *body.choice(&tables.keys)? },
+            tag::MOVED => What::Moved { key, whole_process: body.truth()?, inside: body.truth()? },
+            tag::CENSUS_END => What::CensusEnd(Nanos(body.varint()?)),
+            tag::GAP => What::Gap(Box::new(Gap {
+                cpu: body.truth()?.then_some(cpu),
+                events: body.varint()?,
+                start: time,
+                end: time + Nanos(body.varint()?),
+                cause: *body.choice(&CAUSES)?,
+            })),
+            _ => return None,
+        }))
+    }
+}

@@ -1,0 +1,224 @@
+//! The payload of a block of events. Each has its own tables of threads and stacks, so that it can
+//! be read whatever became of the others.
+
+use prof_core::source::{Knowledge, Record, Sighting, TaskKey, What};
+use prof_core::stack::{Frame, Frames};
+use prof_core::{Comm, Kind, Nanos};
+use rustc_hash::FxHashMap;
+
+use super::{CAUSES, MEMBERSHIPS, MOMENTS, tag};
+
+const USUAL_RECORDS: u64 = 1 << 15;
+const USUAL_BYTES: usize = 1 << 20;
+const LONGEST_NAME: usize = 4_096;
+
+#[derive(Default)]
+struct Section {
+    bytes: Vec<u8>,
+    count: u64,
+}
+
+impl Section {
+    #[inline]
+    fn number(&mut self, number: impl Into<u64>) {
+        let mut number = number.into();
+        while number >= 0x80 {
+            self.bytes.push(number as u8 | 0x80);
+            number >>= 7;
+        }
+        self.bytes.push(number as u8);
+    }
+
+    fn sized(&mut self, bytes: &[u8]) {
+        self.number(bytes.len() as u64);
+        self.bytes.extend_from_slice(bytes);
+    }
+
+    fn choice<T: PartialEq>(&mut self, list: &[T], item: T) {
+        self.number(list.iter().position(|known| *known == item).unwrap_or(0) as u64);
+    }
+
+    fn comm(&mut self, comm: &Comm) {
+        self.sized(comm.bytes());
+    }
+
+    /// All but its key.
+    fn sighting(&mut self, sighting: &Sighting) {
+        self.number(sighting.thread.tid.0);
+        self.number(sighting.thread.pid.0);
+        self.comm(&sighting.thread.comm);
+        self.choice(&MEMBERSHIPS, sighting.membership);
+    }
+
+    /// Counts an entry, and returns its place.
+    fn add(&mut self) -> u64 {
+        self.count += 1;
+        self.count - 1
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Encoder {
+    threads: Section,
+    frames: Section,
+    stacks: Section,
+    times: Section,
+    records: Section,
+    thread_places: FxHashMap<TaskKey, u64>,
+    frame_places: FxHashMap<Frame, u64>,
+    stack_places: FxHashMap<Frames, u64>,
+    latest: Nanos,
+}
+
+impl Encoder {
+    pub(super) fn records(&self) -> u64 {
+        self.records.count
+    }
+
+    pub(super) fn is_full(&self) -> bool {
+        let bytes = self.records.bytes.len() + self.frames.bytes.len() + self.stacks.bytes.len();
+        self.records.count >= USUAL_RECORDS || bytes >= USUAL_BYTES
+    }
+
+    /// Leaves it empty.
+    pub(super) fn take(&mut self) -> Vec<u8> {
+        let Self { threads, frames, stacks, times, records, .. } = std::mem::take(self);
+        let mut payload = Section::default();
+        for section in [threads, frames, stacks, times, records] {
+            payload.number(section.count);
+            payload.sized(&section.bytes);
+        }
+        payload.bytes
+    }
+
+    /// `kinds` are those of the file's events, in order.
+    #[inline]
+    pub(super) fn add(&mut self, record: &Record, kinds: &[Kind], knowledge: &mut dyn Knowledge) {
+        match record.what {
+            What::Switch { prev, state, next } => {
+                self.begin(record, tag::SWITCH + state as u8, [prev, next], knowledge);
+            }
+            What::Wakeup(key) => self.begin(record, tag::WAKEUP, [key], knowledge),
+            What::Waking { target, kind, current } => {
+                self.begin(record, tag::WAKING + kind as u8, [target, current], knowledge);
+            }
+            _ => self.add_rare(record, kinds, knowledge),
+        }
+    }
+
+    fn add_rare(&mut self, record: &Record, kinds: &[Kind], knowledge: &mut dyn Knowledge) {
+        // What the engine made of it holds even for a reader that lacks the thread's ancestors.
+        let settled = |sighting: &Sighting| knowledge.sighting(sighting.key).unwrap_or(*sighting);
+        match &record.what {
+            What::Traced(kind, index, shared) => {
+                let Some((key, fields)) = shared.events.get(*index as usize) else { return };
+                let key = if shared.by_visible_tid { knowledge.key_of_visible(*key) } else { *key };
+                self.begin(record, tag::TRACED, [key], knowledge);
+                self.records.choice(kinds, *kind);
+                self.records.sized(shared.bytes.get(fields.clone()).unwrap_or_default());
+            }
+            What::Stack(key, moment, stack) => {
+                let place = self.place_of_stack(knowledge.frames(stack));
+                let moment = MOMENTS.iter().position(|known| known == moment).unwrap_or(0);
+                self.begin(record, tag::STACK + moment as u8, [*key], knowledge);
+                self.records.number(place);
+            }
+            What::Born(child, parent) => {
+                let child = settled(child);
+                // It was not there at the block's start.
+                self.place_of_thread(child.key, || None);
+                self.begin(record, tag::BORN, [child.key, *parent], knowledge);
+                self.records.sighting(&child);
+            }
+            What::Met(sighting) => {
+                let sighting = settled(sighting);
+                self.begin(record, tag::MET, [sighting.key], knowledge);
+                self.records.sighting(&sighting);
+            }
+            What::Listed(entry) => {
+                let sighting = settled(&entry.sighting);
+                self.begin(record, tag::LISTED, [sighting.key], knowledge);
+                self.records.sighting(&sighting);
+                self.records.number(entry.parent.0);
+                self.records.number(entry.state as u8);
+                self.records.number(entry.switches.map_or(0, |count| count.saturating_add(1)));
+            }
+            What::Renamed { key, comm, by_other } => {
+                self.begin(record, tag::RENAMED, [*key], knowledge);
+                self.records.comm(comm);
+                self.records.number(*by_other);
+            }
+            &What::Exec { old, new } => self.begin(record, tag::EXEC, [old, new], knowledge),
+            &What::Rekeyed { old, new } => self.begin(record, tag::REKEYED, [old, new], knowledge),
+            &What::Moved { key, whole_process, inside } => {
+                self.begin(record, tag::MOVED, [key], knowledge);
+                self.records.number(whole_process);
+                self.records.number(inside);
+            }
+            What::CensusEnd(start) => {
+                self.begin(record, tag::CENSUS_END, [], knowledge);
+                self.records.number(start.0);
+            }
+            What::Gap(gap) => {
+                self.begin(record, tag::GAP, [], knowledge);
+                self.records.number(gap.cpu.is_some());
+                self.records.number(gap.events);
+                self.records.number((gap.end - gap.start).0);
+                self.records.choice(&CAUSES, gap.cause);
+            }
+            _ => {}
+        }
+    }
+
+    #[inline]
+    fn begin<const N: usize>(
+        &mut self,
+        record: &Record,
+        tag: u8,
+        keys: [TaskKey; N],
+        knowledge: &dyn Knowledge,
+    ) {
+        let step =
+            record.time.0.wrapping_sub(std::mem::replace(&mut self.latest, record.time).0) as i64;
+        self.times.add();
+        self.times.number((step << 1 ^ step >> 63) as u64);
+        self.records.add();
+        self.records.bytes.push(tag);
+        self.records.number(record.cpu.0);
+        for key in keys {
+            let place = self.place_of_thread(key, || knowledge.sighting(key));
+            self.records.number(place);
+        }
+    }
+
+    #[inline]
+    fn place_of_thread(
+        &mut self,
+        key: TaskKey,
+        sighting: impl FnOnce() -> Option<Sighting>,
+    ) -> u64 {
+        *self.thread_places.entry(key).or_insert_with(|| {
+            let sighting = sighting();
+            self.threads.number(key.0);
+            self.threads.number(sighting.is_some());
+            sighting.inspect(|sighting| self.threads.sighting(sighting));
+            self.threads.add()
+        })
+    }
+
+    fn place_of_stack(&mut self, frames: Frames) -> u64 {
+        *self.stack_places.entry(frames).or_insert_with_key(|frames| {
+            self.stacks.number(frames.len() as u64);
+            for frame in frames.iter() {
+                self.stacks.number(*self.frame_places.entry(frame.clone()).or_insert_with(|| {
+                    self.frames.number(frame.kernel);
+                    self.frames.sized(
+                        &frame.name.as_bytes()[..frame.name.floor_char_boundary(LONGEST_NAME)],
+                    );
+                    self.frames.add()
+                }));
+            }
+            self.stacks.add()
+        })
+    }
+}

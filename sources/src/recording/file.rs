@@ -1,0 +1,84 @@
+//! The file that a recording goes to.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, IsTerminal, Write};
+use std::os::fd::AsFd;
+use std::os::unix::fs::{OpenOptionsExt, fchown};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+
+/// A file for a recording. If nothing is written, whatever was there stays, and nothing new does.
+pub struct RecordingFile {
+    file: File,
+    path: PathBuf,
+    /// Where it really is until the first write.
+    provisional: Option<PathBuf>,
+}
+
+impl RecordingFile {
+    /// Makes a file that only its owner can read, or for `-` takes standard output. An existing
+    /// file is an error unless `overwrite`; a device or a pipe is just opened.
+    pub fn create(path: &Path, overwrite: bool) -> Result<Self> {
+        let opened = |file| Self { file, path: path.into(), provisional: None };
+        if path == Path::new("-") {
+            ensure!(!io::stdout().is_terminal(), "a recording is not for a terminal");
+            return Ok(opened(io::stdout().as_fd().try_clone_to_owned()?.into()));
+        }
+        let failure = || format!("cannot write to {path:?}");
+        if path.metadata().is_ok_and(|facts| !facts.is_file()) {
+            return Ok(opened(File::options().write(true).open(path).with_context(failure)?));
+        }
+        let mut first = path.to_owned();
+        if overwrite && path.symlink_metadata().is_ok() {
+            first.as_mut_os_string().push(format!(".new{}", std::process::id()));
+        }
+        let file = match File::options().write(true).create_new(true).mode(0o600).open(&first) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+                bail!("{first:?} exists; give another name, or --overwrite")
+            }
+            outcome => outcome.with_context(failure)?,
+        };
+        give_to_caller(&file);
+        Ok(Self { file, path: path.into(), provisional: Some(first) })
+    }
+
+    /// A new file at the first free name of `PATH.1`, `PATH.2` and so on.
+    pub(super) fn create_beside(path: &Path) -> Result<Self> {
+        let numbered = |number: u32| path.with_added_extension(number.to_string());
+        let free = (1..).map(numbered).find(|name| name.symlink_metadata().is_err());
+        Self::create(&free.context("no name is free")?, false)
+    }
+
+    pub(super) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub(super) fn is_regular(&self) -> bool {
+        self.provisional.is_some()
+    }
+
+    pub(super) fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        let mut write = || {
+            self.file.write_all(bytes)?;
+            self.provisional.take().map_or(Ok(()), |first| fs::rename(first, &self.path))
+        };
+        write().with_context(|| format!("cannot write to {:?}", self.path))
+    }
+}
+
+impl Drop for RecordingFile {
+    fn drop(&mut self) {
+        if let Some(unused) = &self.provisional {
+            let _ = fs::remove_file(unused);
+        }
+    }
+}
+
+/// Under `sudo`, the caller must be able to read it without.
+fn give_to_caller(file: &File) {
+    let id = |name| std::env::var(name).ok()?.parse().ok();
+    if rustix::process::getuid().is_root() {
+        let _ = fchown(file, id("SUDO_UID"), id("SUDO_GID"));
+    }
+}

@@ -1,7 +1,11 @@
 //! Statistics of many durations in bounded memory.
+//!
+//! Few durations are kept as they are. More go into a t-digest. Once there are very many, each few
+//! hundred are sorted and thinned to one in sixteen first, which costs a quarter as much. The
+//! choice of that one rotates, so the errors cancel.
 
 use serde::Serialize;
-use tdigest::TDigest;
+use tdigest::{Centroid, TDigest};
 
 use crate::Nanos;
 
@@ -10,6 +14,10 @@ use crate::Nanos;
 const CENTROIDS: usize = 500;
 /// Values are sorted and merged this many at a time. Fewer than this give exact quantiles.
 const PENDING: usize = 2048;
+/// Beyond this many, values are thinned. The error in rank that it adds is then about 0.05%.
+const UNTHINNED: u64 = 1 << 16;
+const THINNING_BLOCK: usize = 256;
+const THINNING: usize = 16;
 
 /// Durations: exact count, total, minimum and maximum, and quantiles within 0.5% in rank.
 #[derive(Clone, Debug, Default)]
@@ -21,6 +29,9 @@ pub struct Distribution {
 #[derive(Clone, Debug)]
 struct Merged {
     digest: TDigest,
+    /// Each value in these two stands for `THINNING`.
+    thinned: Vec<f64>,
+    thinned_digest: TDigest,
     calls: u64,
     total: Nanos,
     min: Nanos,
@@ -62,7 +73,10 @@ impl Distribution {
             return exact_quantiles(&mut self.pending);
         }
         self.merge_pending();
-        let Merged { digest, calls, total, min, max } = *self.merged?;
+        let mut merged = self.merged?;
+        merged.merge_thinned();
+        let Merged { calls, total, min, max, .. } = *merged;
+        let digest = merged.whole_digest();
         let at = |rank| Some(Nanos(digest.estimate_quantile(rank)?.round() as u64).clamp(min, max));
         Some(Quantiles {
             calls,
@@ -77,17 +91,66 @@ impl Distribution {
 
     #[cold]
     fn merge_pending(&mut self) {
-        let Some(exact) = exact_quantiles(&mut self.pending) else { return };
         let merged = self.merged.get_or_insert_with(|| {
-            let digest = TDigest::new_with_size(CENTROIDS);
-            Box::new(Merged { digest, calls: 0, total: Nanos(0), min: Nanos::NEVER, max: Nanos(0) })
+            let [digest, thinned_digest] = [CENTROIDS; 2].map(TDigest::new_with_size);
+            let (total, min, max) = (Nanos(0), Nanos::NEVER, Nanos(0));
+            Box::new(Merged {
+                digest,
+                thinned: Vec::new(),
+                thinned_digest,
+                calls: 0,
+                total,
+                min,
+                max,
+            })
         });
-        merged.calls += exact.calls;
-        merged.total += exact.total_ns;
-        merged.min = merged.min.min(exact.min_ns);
-        merged.max = merged.max.max(exact.max_ns);
-        let sorted = self.pending.drain(..).map(|duration| duration.0 as f64).collect();
-        merged.digest = merged.digest.merge_sorted(sorted);
+        if merged.calls >= UNTHINNED && self.pending.len() == PENDING {
+            self.pending.chunks_exact_mut(THINNING_BLOCK).for_each(|block| merged.thin(block));
+        } else {
+            merged.sort_and_count(&mut self.pending);
+            merged.digest = merged
+                .digest
+                .merge_sorted(self.pending.iter().map(|duration| duration.0 as f64).collect());
+        }
+        self.pending.clear();
+    }
+}
+
+impl Merged {
+    fn sort_and_count(&mut self, durations: &mut [Nanos]) {
+        bytemuck::must_cast_slice_mut::<_, u64>(durations).sort_unstable();
+        self.calls += durations.len() as u64;
+        self.total = durations.iter().fold(self.total, |sum, duration| sum + *duration);
+        self.min = durations.first().map_or(self.min, |least| self.min.min(*least));
+        self.max = durations.last().map_or(self.max, |most| self.max.max(*most));
+    }
+
+    fn thin(&mut self, block: &mut [Nanos]) {
+        self.sort_and_count(block);
+        // Seven steps at a time visit every offset, and keep neighbouring blocks' far apart.
+        let offset = (self.calls as usize / THINNING_BLOCK * 7) % THINNING;
+        self.thinned
+            .extend(block[offset..].iter().step_by(THINNING).map(|duration| duration.0 as f64));
+        if self.thinned.len() >= PENDING {
+            self.merge_thinned();
+        }
+    }
+
+    fn merge_thinned(&mut self) {
+        self.thinned_digest = self.thinned_digest.merge_unsorted(std::mem::take(&mut self.thinned));
+    }
+
+    fn whole_digest(self) -> TDigest {
+        if self.thinned_digest.is_empty() {
+            return self.digest;
+        }
+        let (thinned, scale) = (self.thinned_digest, THINNING as f64);
+        let centroids =
+            thinned.centroids().iter().map(|one| Centroid::new(one.mean(), one.weight() * scale));
+        let (sum, count) = (thinned.sum() * scale, thinned.count() * scale);
+        let scaled =
+            TDigest::new(centroids.collect(), sum, count, thinned.max(), thinned.min(), CENTROIDS);
+        TDigest::merge_digests(vec![self.digest, scaled])
     }
 }
 

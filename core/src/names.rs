@@ -19,11 +19,18 @@ impl Comm {
     const LONGEST: usize = 15;
 
     /// Cuts `name` as the kernel would: at a NUL, or after 15 bytes.
+    #[inline]
     pub fn new(name: &[u8]) -> Self {
-        let mut comm = Self::default();
-        let name = name.iter().take(Self::LONGEST).take_while(|byte| **byte != 0);
-        comm.0.iter_mut().zip(name).for_each(|(slot, byte)| *slot = *byte);
-        comm
+        let padded = name
+            .first_chunk()
+            .copied()
+            .unwrap_or_else(|| std::array::from_fn(|at| name.get(at).copied().unwrap_or(0)));
+        // Importers do this for every event, so it is done in one word: `zeros` has its lowest bit
+        // in the first byte that is zero.
+        const ONES: u128 = u128::MAX / 0xff;
+        let word = u128::from_le_bytes(padded) & u128::MAX >> 8;
+        let zeros = word.wrapping_sub(ONES) & !word & ONES << 7;
+        Self((word & (zeros ^ (zeros - 1))).to_le_bytes())
     }
 
     /// The name's bytes.

@@ -263,7 +263,7 @@ pub struct Record {
 impl Record {
     /// A record from its parts.
     #[inline]
-    pub fn new(time: Nanos, cpu: Cpu, what: What) -> Self {
+    pub const fn new(time: Nanos, cpu: Cpu, what: What) -> Self {
         Self { time, cpu, what }
     }
 
@@ -330,7 +330,7 @@ impl<R> Round<R> {
     }
 
     /// Adds a record to a buffer.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, buffer: usize, record: R) {
         self.buffer(buffer).push(record);
     }

@@ -28,6 +28,7 @@ mod live;
 mod perf;
 mod probes;
 mod recording;
+mod records;
 mod scope;
 mod stacks;
 mod tracefs;

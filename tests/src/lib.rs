@@ -1,6 +1,7 @@
 //! What prof's tests and benchmark share: a way to run the engine on made-up records, a scheduler
 //! simulator, and a way to run the real program on workloads with known answers.
 
+pub mod command;
 pub mod plugins;
 pub mod replay;
 pub mod simulator;

@@ -92,7 +92,7 @@ const xOf = (time) => LEFT + ((time - view.start) / view.length) * columns();
 /** @param {number} x */
 const timeAt = (x) => view.start + ((x - LEFT) / columns()) * view.length;
 /** @param {number} row */
-const yOf = (row) => AXIS + 4 + row * ROW - view.scroll;
+const yOf = (row) => AXIS + 4 + row * ROW - Math.round(view.scroll);
 
 /** The first stay that ends after `time`. @param {Lane} lane @param {number} time */
 function search(lane, time, low = 0) {
@@ -109,6 +109,28 @@ function format(length, scale = length, digits = 3) {
   if (data.inCycles) return `${Math.round(length)} cycles`;
   const power = Math.min(3, Math.floor(Math.log10(Math.max(1, scale)) / 3));
   return `${+(length / 1000 ** power).toFixed(digits)} ${["ns", "µs", "ms", "s"][power]}`;
+}
+
+// Lanes are painted pixel by pixel, which is several times as fast as a shape for each column.
+const layer = document.createElement("canvas"), layerPen = /** @type {CanvasRenderingContext2D} */ (layer.getContext("2d", { willReadFrequently: true }));
+/** @type {Map<string, number>} */
+const pixelValues = new Map();
+let image = new ImageData(1, 1), pixels = new Uint32Array(image.data.buffer);
+/** @type {[string, number, number][]} */
+let runLabels = [];
+
+/** @param {string} colour @param {number} x @param {number} y @param {number} width @param {number} height */
+function paint(colour, x, y, width, height) {
+  let value = pixelValues.get(colour);
+  if (value === undefined) {
+    layerPen.fillStyle = colour;
+    layerPen.fillRect(0, 0, 1, 1);
+    pixelValues.set(colour, (value = new Uint32Array(layerPen.getImageData(0, 0, 1, 1).data.buffer)[0]));
+  }
+  for (let at = y * image.width + x; height-- > 0; at += image.width) {
+    if (width === 1) pixels[at] = value;
+    else pixels.fill(value, at, at + width);
+  }
 }
 
 /** @param {Lane} lane @param {number} stay */
@@ -130,11 +152,9 @@ function drawLane(lane, y) {
       x = Math.max(x + 1, Math.floor(xOf(lane.starts[first])));
     } else if (lane.starts[first] <= from && lane.ends[first] >= to) {
       const width = Math.max(1, Math.min(right, Math.floor(xOf(lane.ends[first]))) - x), stay = lane.stays[first];
-      pen.fillStyle = colourOf(lane, stay);
-      pen.fillRect(x, y, width, BAR);
+      paint(colourOf(lane, stay), x, y, width, BAR);
       const label = data.threads[stays.thread[stay]].label;
-      pen.fillStyle = "#222";
-      if (lane.thread < 0 && width > 7 * label.length) pen.fillText(label, x + 3, y + 13);
+      if (lane.thread < 0 && width > 7 * label.length) runLabels.push([label, x + 3, y + 13]);
       x += width;
     } else {
       const last = search(lane, to, first);
@@ -145,8 +165,8 @@ function drawLane(lane, y) {
         const height = Math.min(room, Math.max(1, Math.round(share * BAR)));
         // On a CPU, whoever has the middle of the column, or else was in it last.
         const middle = lane.thread < 0 ? search(lane, from + perColumn / 2, first) : 0;
-        pen.fillStyle = lane.thread < 0 ? colourOf(lane, lane.stays[lane.starts[middle] < to ? middle : middle - 1]) : data.states[state][1];
-        pen.fillRect(x, y + (room -= height), 1, height);
+        const colour = lane.thread < 0 ? colourOf(lane, lane.stays[lane.starts[middle] < to ? middle : middle - 1]) : data.states[state][1];
+        paint(colour, x, y + (room -= height), 1, height);
       }
       x++;
     }
@@ -212,15 +232,26 @@ function draw() {
   canvas.height = height * devicePixelRatio;
   pen.scale(devicePixelRatio, devicePixelRatio);
   pen.font = "12px sans-serif";
+  if (!width || !height) return;
+  if (image.width !== width || image.height !== height) {
+    image = new ImageData((layer.width = width), (layer.height = height));
+    pixels = new Uint32Array(image.data.buffer);
+  }
+  pixels.fill(0);
+  runLabels = [];
+  pen.fillStyle = "#222";
+  pen.textAlign = "right";
   for (const [row, lane] of view.lanes.entries()) {
     const y = yOf(row);
     if (y < 0 || y > height) continue;
-    pen.textAlign = "right";
-    pen.fillStyle = "#222";
     pen.fillText(lane.label, LEFT - 8, y + 13, LEFT - 12);
-    pen.textAlign = "left";
     drawLane(lane, y);
   }
+  layerPen.putImageData(image, 0, 0);
+  pen.imageSmoothingEnabled = false;
+  pen.drawImage(layer, 0, 0);
+  pen.textAlign = "left";
+  runLabels.forEach((label) => pen.fillText(...label));
   drawGaps();
   drawArrows();
   drawAxis();

@@ -7,8 +7,7 @@ use prof_core::{Cpu, Gap, Nanos, State, Thread, Window};
 
 use crate::output::harmless;
 
-/// Each state's name in the legend and its colour, by its number. Readers with the common kinds of
-/// colour blindness can tell the first four apart.
+/// Each state's name in the legend and its colour, by its number.
 pub(super) const STATES: [(&str, &str); State::ALL.len()] = [
     ("R running", "#1b9e77"),
     ("RD waiting for a CPU", "#d62728"),

@@ -4,6 +4,7 @@
 //! consumers, and a device is shown its inbox before anything else, so what a source emits in any
 //! callback reaches its consumers before their own turn in that pass.
 
+use super::keys::Handle;
 use super::node::Node;
 use super::services::{Kinds, Running};
 use super::{NodeId, Threads};
@@ -29,7 +30,7 @@ pub(super) struct Devices<O> {
     pub(super) stacks: Stacks,
     pub(super) nodes: Vec<Node>,
     pub(super) kinds: Kinds,
-    /// The fields of every event in an inbox.
+    /// Each state's number, for switch-outs to point to, then the fields of the events in inboxes.
     bytes: Vec<u8>,
     pub(super) emitted: Emitted,
     /// Reports made during `sample`, held to be put in time order across devices.
@@ -46,7 +47,7 @@ impl<O: Output> Devices<O> {
             stacks: Stacks::default(),
             nodes: Vec::new(),
             kinds: Kinds { schemas: sched::schemas(), subscriptions: Vec::new(), catalog: None },
-            bytes: Vec::new(),
+            bytes: State::ALL.iter().map(|state| *state as u8).collect(),
             emitted: Emitted::default(),
             held: Vec::new(),
         }
@@ -57,20 +58,35 @@ impl<O: Output> Devices<O> {
         Event::new(self.now, thread, kind, cpu, payload)
     }
 
+    /// Queues one of the scheduler's events. Returns whether any device took it.
     #[inline(always)]
-    fn offer_to(&mut self, event: Event, is_interested: impl Fn(&Node) -> bool) -> bool {
-        let mut taken = false;
+    fn offer_to(
+        &mut self,
+        kind: Kind,
+        thread: Handle,
+        cpu: Cpu,
+        payload: Span,
+        is_interested: impl Fn(&Node) -> bool,
+    ) -> bool {
+        let (now, mut taken) = (self.now, false);
+        let make = move || Event::new(now, thread.id, kind, cpu, payload);
         for node in &mut self.nodes {
-            taken |= is_interested(node) && node.offer(event);
+            taken |= is_interested(node) && node.offer_quickly(make, kind, thread.is_member);
         }
         taken
     }
 
-    /// Queues an event with no fields. Returns whether any device took it.
-    #[inline]
-    pub(super) fn offer(&mut self, kind: Kind, thread: ThreadId, cpu: Cpu) -> bool {
-        let event = self.event(kind, thread, cpu, Span::default());
-        self.offer_to(event, |_| true)
+    #[inline(always)]
+    pub(super) fn offer(&mut self, kind: Kind, thread: Handle, cpu: Cpu) -> bool {
+        self.offer_to(kind, thread, cpu, Span::default(), |_| true)
+    }
+
+    #[inline(always)]
+    pub(super) fn offer_switch_out(&mut self, thread: Handle, cpu: Cpu, state: State) -> bool {
+        let payload = Span { offset: state as u32, length: 1 };
+        self.offer_to(sched::SWITCH_OUT, thread, cpu, payload, |node| {
+            node.filter.switch_outs.contains(state)
+        })
     }
 
     #[inline]
@@ -82,8 +98,8 @@ impl<O: Output> Devices<O> {
         fields: &impl Payload,
     ) -> bool {
         let payload = Span::append(&mut self.bytes, fields);
-        let event = self.event(kind, thread, cpu, payload);
-        self.offer_to(event, |_| true)
+        let thread = Handle { id: thread, is_member: self.threads.is_member(thread) };
+        self.offer_to(kind, thread, cpu, payload, |_| true)
     }
 
     #[inline]
@@ -97,14 +113,12 @@ impl<O: Output> Devices<O> {
     ) -> bool {
         let payload = Span::append_bytes(&mut self.bytes, fields);
         let event = Event { stack, ..self.event(kind, thread, cpu, payload) };
-        self.offer_to(event, |_| true)
+        self.nodes.iter_mut().fold(false, |taken, node| node.offer(event) || taken)
     }
 
     #[inline]
-    pub(super) fn offer_switch_out(&mut self, thread: ThreadId, cpu: Cpu, state: State) -> bool {
-        let payload = Span::append(&mut self.bytes, &state);
-        let event = self.event(sched::SWITCH_OUT, thread, cpu, payload);
-        self.offer_to(event, |node| node.filter.switch_outs.contains(state))
+    pub(super) fn is_wanted(&self, kind: Kind) -> bool {
+        self.emitted.wanted.get(kind.index()) == Some(&true)
     }
 
     /// Moves the thread into or out of each device's scope, after a change of name or membership.
@@ -193,7 +207,7 @@ impl<O: Output> Devices<O> {
     /// Shows every device its inbox.
     pub(super) fn flush(&mut self) {
         (0..self.nodes.len()).for_each(|index| self.deliver(index));
-        self.bytes.clear();
+        self.bytes.truncate(State::ALL.len());
         self.stacks.clear();
         self.release_held();
         let nodes = &mut self.nodes;
@@ -221,10 +235,8 @@ impl<O: Output> Devices<O> {
     }
 
     fn deliver(&mut self, index: usize) {
-        while let Some(instance) = self.nodes[index].due.pop() {
-            let node = &mut self.nodes[index];
-            let mut inbox = std::mem::take(&mut node.instances[instance].inbox);
-            if !node.sources.is_empty() {
+        while let Some((instance, mut inbox)) = self.nodes[index].take_inbox() {
+            if !self.nodes[index].sources.is_empty() {
                 // Forwarded events join those from the kernel, ahead of their thread's leaving.
                 let order = |event: &Event| (event.time, event.kind == sched::LEAVE);
                 if !inbox.is_sorted_by_key(order) {
@@ -236,7 +248,7 @@ impl<O: Output> Devices<O> {
                 device.sample(batch, context)
             });
             inbox.clear();
-            self.nodes[index].instances[instance].inbox = inbox;
+            *self.nodes[index].inbox_of(instance) = inbox;
             self.settle(place, outcome, close);
         }
     }

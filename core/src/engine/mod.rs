@@ -3,6 +3,7 @@
 mod devices;
 mod graph;
 mod intake;
+mod keys;
 mod node;
 mod services;
 mod threads;
@@ -151,7 +152,9 @@ impl<O: Output> Engine<O> {
 
     /// The same for records that are in order already.
     pub fn feed_ordered(&mut self, records: &[Record], watermark: Nanos) {
-        records.iter().for_each(|record| self.run.take(record));
+        for record in records {
+            self.run.take(record);
+        }
         self.run.end_round(watermark);
     }
 
@@ -214,7 +217,7 @@ impl<O: Output> Drop for Engine<O> {
 }
 
 impl<O: Output> Run<O> {
-    #[inline]
+    #[inline(always)]
     fn take(&mut self, record: &Record) {
         if self.phase != Phase::Running {
             return;

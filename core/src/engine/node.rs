@@ -13,8 +13,14 @@ pub(super) struct Node {
     pub(super) emits: Vec<Emission>,
     pub(super) filter: Filter,
     pub(super) instances: Slab<Instance>,
-    /// The instances whose inbox is not empty.
-    pub(super) due: Vec<usize>,
+    /// The original's inbox, which is here to be quick to reach.
+    inbox: Vec<Event>,
+    /// Whether the original takes every event of every thread in the run's scope.
+    takes_all: bool,
+    /// The first 64 of `wants`.
+    wanted_bits: u64,
+    /// The clones whose inbox is not empty.
+    due: Vec<usize>,
     /// Whether any thread ever passed the filter.
     pub(super) matched: bool,
     wants: Vec<bool>,
@@ -27,7 +33,7 @@ pub(super) struct Node {
 
 pub(super) struct Instance {
     pub(super) device: Box<dyn Device>,
-    pub(super) inbox: Vec<Event>,
+    inbox: Vec<Event>,
     pub(super) process: Option<Pid>,
     /// The start of its current window, once it is enabled.
     pub(super) window_start: Option<Nanos>,
@@ -50,6 +56,9 @@ impl Node {
             emits: Vec::new(),
             filter: Filter::default(),
             instances,
+            inbox: Vec::new(),
+            takes_all: false,
+            wanted_bits: 0,
             due: Vec::new(),
             matched: false,
             wants: Vec::new(),
@@ -66,6 +75,49 @@ impl Node {
         }
         self.cpus = cpus.filter(|_| !filter.every_cpu).cloned();
         self.filter = filter;
+        self.wanted_bits =
+            kinds.iter().filter(|kind| kind.0 < 64).fold(0, |bits, kind| bits | 1 << kind.0);
+        self.review();
+    }
+
+    fn review(&mut self) {
+        self.takes_all = self.root.is_some()
+            && self.clones.is_empty()
+            && self.filter.names.is_none()
+            && self.cpus.is_none();
+    }
+
+    /// [`offer`](Self::offer), for one of the scheduler's kinds.
+    #[inline(always)]
+    pub(super) fn offer_quickly(
+        &mut self,
+        make: impl Fn() -> Event,
+        kind: Kind,
+        is_member: bool,
+    ) -> bool {
+        if self.wanted_bits & 1 << kind.0 == 0 || !is_member {
+            return false;
+        }
+        if !self.takes_all {
+            return self.offer(make());
+        }
+        self.inbox.push(make());
+        true
+    }
+
+    /// An instance that has events waiting, and those events. It is to be given back its inbox.
+    pub(super) fn take_inbox(&mut self) -> Option<(usize, Vec<Event>)> {
+        let instance = self.due.pop().or(self.root.filter(|_| !self.inbox.is_empty()))?;
+        Some((instance, std::mem::take(self.inbox_of(instance))))
+    }
+
+    #[inline]
+    pub(super) fn inbox_of(&mut self, instance: usize) -> &mut Vec<Event> {
+        if Some(instance) == self.root {
+            &mut self.inbox
+        } else {
+            &mut self.instances[instance].inbox
+        }
     }
 
     #[inline]
@@ -74,7 +126,7 @@ impl Node {
     }
 
     /// Queues the event for the instance that owns its thread. Returns whether one took it.
-    #[inline(always)]
+    #[inline(never)]
     pub(super) fn offer(&mut self, event: Event) -> bool {
         let Some(&owner) = self.owners.get(event.thread) else { return false };
         let elsewhere = |cpus: &CpuSet| {
@@ -83,11 +135,11 @@ impl Node {
         if !self.wants(event.kind) || self.cpus.as_ref().is_some_and(elsewhere) {
             return false;
         }
-        let inbox = &mut self.instances[owner as usize].inbox;
-        if inbox.is_empty() {
-            self.due.push(owner as usize);
+        let owner = owner as usize;
+        if Some(owner) != self.root && self.instances[owner].inbox.is_empty() {
+            self.due.push(owner);
         }
-        inbox.push(event);
+        self.inbox_of(owner).push(event);
         true
     }
 
@@ -97,17 +149,11 @@ impl Node {
             event.payload.offset += base;
             event
         });
-        // With no clones and no narrower scope than the run's, there is no owner to look up.
-        let takes_all =
-            self.clones.is_empty() && self.filter.names.is_none() && self.cpus.is_none();
-        let Some(root) = self.root.filter(|_| takes_all) else {
-            return moved.for_each(|event| _ = self.offer(event));
-        };
-        let inbox = &mut self.instances[root].inbox;
-        let was_empty = inbox.is_empty();
-        inbox.extend(moved.filter(|event| self.wants.get(event.kind.index()) == Some(&true)));
-        if was_empty && !inbox.is_empty() {
-            self.due.push(root);
+        if self.takes_all {
+            self.inbox
+                .extend(moved.filter(|event| self.wants.get(event.kind.index()) == Some(&true)));
+        } else {
+            moved.for_each(|event| _ = self.offer(event));
         }
     }
 
@@ -138,6 +184,7 @@ impl Node {
     pub(super) fn add_clone(&mut self, device: Box<dyn Device>, pid: Pid) -> usize {
         let instance = self.instances.insert(Instance::new(device, Some(pid)));
         self.clones.insert(pid, Some(instance));
+        self.review();
         instance
     }
 
@@ -147,7 +194,9 @@ impl Node {
 
     /// Forgets an exited process. Returns its clone, if that is still open.
     pub(super) fn take_clone(&mut self, pid: Pid) -> Option<usize> {
-        self.clones.remove(&pid).flatten()
+        let clone = self.clones.remove(&pid).flatten();
+        self.review();
+        clone
     }
 
     /// The open instances: the original, then the clones by pid.
@@ -169,5 +218,6 @@ impl Node {
             *place = None;
             self.owners.retain(|owner| *owner as usize != index);
         }
+        self.review();
     }
 }

@@ -3,13 +3,14 @@
 use rustc_hash::FxHashMap;
 use slab::Slab;
 
+use super::keys::{Handle, Keys};
 use crate::source::{Membership, Sighting, TaskKey};
 use crate::{Comm, Nanos, Pid, Thread, ThreadId, Tid};
 
 #[derive(Debug, Default)]
 pub(super) struct Threads {
     entries: Slab<Entry>,
-    by_key: FxHashMap<TaskKey, ThreadId>,
+    by_key: Keys,
     processes: FxHashMap<Pid, Process>,
     /// Processes whose main thread has exited, by the key that `exec` would hand on.
     headless: FxHashMap<TaskKey, Pid>,
@@ -56,7 +57,18 @@ pub(super) struct Process {
 impl Threads {
     #[inline]
     pub(super) fn find(&self, key: TaskKey) -> Option<ThreadId> {
-        self.by_key.get(&key).copied()
+        self.handle(key).map(|handle| handle.id)
+    }
+
+    #[inline(always)]
+    pub(super) fn handle(&self, key: TaskKey) -> Option<Handle> {
+        self.by_key.get(key)
+    }
+
+    /// Makes the thread's key lead to it. Returns the thread that it led to.
+    fn register(&mut self, id: ThreadId) -> Option<ThreadId> {
+        let handle = Handle { id, is_member: self.is_member(id) };
+        self.by_key.insert(self.get(id).key, handle).map(|former| former.id)
     }
 
     /// By the id that the user sees, which few records go by.
@@ -71,7 +83,7 @@ impl Threads {
             .get(&tid)
             .copied()
             .filter(has_it)
-            .or_else(|| self.by_key.values().copied().find(has_it))?;
+            .or_else(|| self.by_key.ids().find(has_it))?;
         self.by_tid.insert(tid, found);
         Some(found)
     }
@@ -112,8 +124,7 @@ impl Threads {
 
     /// The live threads that pass `test`, in an order that does not depend on their handles.
     pub(super) fn select(&self, test: impl Fn(&Entry) -> bool) -> Vec<ThreadId> {
-        let mut ids: Vec<_> =
-            self.by_key.values().copied().filter(|id| test(self.get(*id))).collect();
+        let mut ids: Vec<_> = self.by_key.ids().filter(|id| test(self.get(*id))).collect();
         ids.sort_by_key(|id| self.get(*id).key.0);
         ids
     }
@@ -128,7 +139,7 @@ impl Threads {
     pub(super) fn add(&mut self, sighting: &Sighting, now: Nanos) -> ThreadId {
         let Sighting { key, thread, .. } = *sighting;
         let id = ThreadId(self.entries.insert(Entry::new(key, thread, now)) as u32);
-        self.by_key.insert(key, id);
+        self.register(id);
         self.join_process(id);
         id
     }
@@ -162,6 +173,7 @@ impl Threads {
         self.members -= usize::from(self.is_member(id));
         self.get_mut(id).membership = membership;
         self.members += usize::from(self.is_member(id));
+        self.register(id);
         let pid = self.get(id).thread.pid;
         if let Some(process) = self.processes.get_mut(&pid) {
             process.membership = membership;
@@ -187,10 +199,10 @@ impl Threads {
     /// thread does when another runs `exec`.
     pub(super) fn rekey(&mut self, id: ThreadId, key: TaskKey) {
         let old_key = std::mem::replace(&mut self.get_mut(id).key, key);
-        self.by_key.remove(&old_key);
-        if let Some(displaced) = self.by_key.insert(key, id) {
+        self.by_key.remove(old_key);
+        if let Some(displaced) = self.register(id) {
             self.get_mut(displaced).key = old_key;
-            self.by_key.insert(old_key, displaced);
+            self.register(displaced);
         }
         let thread = self.get(id).thread;
         if let Some(process) = self.processes.get_mut(&thread.pid).filter(|_| thread.is_leader())
@@ -212,7 +224,7 @@ impl Threads {
     pub(super) fn retire(&mut self, id: ThreadId) -> bool {
         self.members -= usize::from(self.is_member(id));
         let Entry { key, thread, .. } = *self.get(id);
-        self.by_key.remove(&key);
+        self.by_key.remove(key);
         self.by_tid.remove(&thread.tid);
         self.retired.push(id);
         let Some(process) = self.processes.get_mut(&thread.pid) else { return false };

@@ -27,6 +27,8 @@ pub(super) struct Family {
     pub(super) whole_system: bool,
     /// Whether it feeds another device, and so keeps no statistics.
     pub(super) is_source: bool,
+    /// Whether every stay goes to the totals and nowhere else, as by default.
+    pub(super) only_counts: bool,
     pub(super) had_threads: Cell<bool>,
     pub(super) had_stays: Cell<bool>,
     cpus: Option<CpuSet>,
@@ -110,6 +112,11 @@ impl Family {
             takes_stacks,
             whole_system: setup.whole_system(),
             is_source: setup.is_source(),
+            only_counts: states == StateSet::ALL
+                && options.threshold() == Nanos::NEVER
+                && !options.perins
+                && !setup.is_source()
+                && setup.cpus().is_none(),
             cpus: setup.cpus().cloned(),
             kinds: Some(kinds),
             raw,

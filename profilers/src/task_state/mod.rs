@@ -87,6 +87,7 @@ impl Device for TaskState {
     fn sample(&mut self, batch: Batch, context: &mut Context) -> Outcome {
         self.family.forward_raw(batch, context);
         let follows_waits = self.family.threshold != Nanos::NEVER || self.family.options.wakers;
+        let only_counts = self.family.only_counts;
         for event in batch.events() {
             let Event { time, cpu, thread, .. } = *event;
             let Some(Watched { track, .. }) = self.threads.get_mut(thread) else {
@@ -105,8 +106,12 @@ impl Device for TaskState {
                     continue;
                 }
             };
-            if let Some(ended) = ended {
-                self.account(event, ended, next_state, context);
+            match ended {
+                Some(Ended { state: Some(state), start, .. }) if only_counts => {
+                    self.totals.add(state, time - start)
+                }
+                Some(ended) => self.account(event, ended, next_state, context),
+                None => {}
             }
             if follows_waits {
                 match event.kind {

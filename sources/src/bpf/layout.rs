@@ -8,6 +8,7 @@ use prof_core::{Comm, Cpu, Nanos, Pid, State, Thread, Tid};
 
 use crate::census::Listing;
 use crate::cgroups::MOST_CGROUPS;
+use crate::records::Appender;
 use crate::stacks::{Capture, Registers, UserStack};
 
 pub(super) const TID_BITS: u32 = 22;
@@ -63,19 +64,19 @@ pub(super) mod ring {
 pub(super) const SLOT_WORDS: usize = 2;
 
 #[inline]
-pub(super) fn decode_slot(cpu: Cpu, time: u64, body: u64) -> Record {
+pub(super) fn decode_slot(cpu: Cpu, time: u64, body: u64, records: &mut Vec<Record>) {
     let subject = TaskKey(body as u32 & 0xff_ffff);
     let detail = (body >> 24) as u8 & 0xf;
     let other = TaskKey((body >> 32) as u32);
-    let what = match body as u32 >> 28 {
-        0 => What::Switch { prev: subject, state: state(detail), next: other },
-        1 => What::Wakeup(subject),
+    let mut out = Appender(records, Nanos(time), cpu);
+    match body as u32 >> 28 {
+        0 => out.switch(subject, state(detail), other),
+        1 => out.wakeup(subject),
         _ => {
             let kind = bytemuck::checked::try_cast(u32::from(detail)).unwrap_or(WakerKind::Unknown);
-            What::Waking { target: subject, kind, current: other }
+            out.waking(subject, kind, other);
         }
-    };
-    Record::new(Nanos(time), cpu, what)
+    }
 }
 
 #[inline]

@@ -45,10 +45,10 @@ impl Rings {
             let records = round.buffer(buffer_of(cpu));
             let (tail, head) =
                 (control[ring::TAIL].load(Relaxed), control[ring::HEAD].load(Acquire));
-            records.extend((tail..head).map(|position| {
+            for position in tail..head {
                 let [time, body] = &slots[position as usize & (slots.len() - 1)];
-                decode_slot(cpu, time.load(Relaxed), body.load(Relaxed))
-            }));
+                decode_slot(cpu, time.load(Relaxed), body.load(Relaxed), records);
+            }
             control[ring::TAIL].store(head, Release);
             let lost = take_loss(cpu, &control[ring::LOST..], gap_end, GapCause::Overflow);
             let stacks =

@@ -11,6 +11,7 @@ use prof_core::{Comm, Cpu, Gap, Kind, Nanos, Pid, State, Thread, Tid};
 use rustc_hash::FxHashMap;
 
 use super::Caveats;
+use crate::records::Appender;
 use crate::tracefs::Timers;
 
 /// A thread as an event's fields name it.
@@ -102,6 +103,7 @@ struct Known {
 pub(super) struct Interpreter {
     caveats: Caveats,
     has_waking: bool,
+    pub(super) wants_wakers: bool,
     threads: FxHashMap<TaskKey, Known>,
     timers: Vec<Timers>,
     traced: TracedEvents,
@@ -117,15 +119,15 @@ impl Interpreter {
     #[inline]
     pub(super) fn take(&mut self, seen: &Seen, records: &mut Vec<Record>) {
         let Seen { time, cpu, current, .. } = *seen;
-        let emit = &mut |what| records.push(Record::new(time, cpu, what));
+        let out = &mut Appender(records, time, cpu);
         let own_name = match seen.fact {
             Fact::Switch { prev, .. } if prev.0 == current => Some(prev.1),
             _ => None,
         };
-        self.meet(current, seen.pid, own_name, seen.comm, emit);
+        self.meet(current, seen.pid, own_name, seen.comm, out);
         if let Some((kind, fields)) = seen.traced.as_deref() {
             let TracedEvents { bytes, events, .. } = &mut self.traced;
-            emit(What::Traced(*kind, events.len() as u32, self.stand_in.clone()));
+            out.push(What::Traced(*kind, events.len() as u32, self.stand_in.clone()));
             events.push((current, bytes.len()..bytes.len() + fields.len()));
             bytes.extend_from_slice(fields);
         }
@@ -135,11 +137,11 @@ impl Interpreter {
         match seen.fact {
             Fact::Switch { prev, state, next } => {
                 if prev.0 != current {
-                    self.meet_named(prev, emit);
+                    self.meet_named(prev, out);
                 }
-                self.meet_named(next, emit);
+                self.meet_named(next, out);
                 self.timers[cpu.index()] = Timers::default();
-                emit(What::Switch { prev: prev.0, state, next: next.0 });
+                out.switch(prev.0, state, next.0);
                 if state == State::Dead {
                     self.threads.remove(&prev.0);
                 }
@@ -147,32 +149,34 @@ impl Interpreter {
             // A thread that wakes itself stays on its CPU.
             Fact::Wakeup(woken) | Fact::Waking(woken) if woken.0 == current => {}
             Fact::Wakeup(woken) | Fact::FirstWakeup(woken) => {
-                self.meet_named(woken, emit);
+                self.meet_named(woken, out);
                 if !self.has_waking && self.waker_kind(seen) == WakerKind::Task {
                     // In an interrupt it may only be finishing what a thread on another CPU began.
-                    emit(What::Waking { target: woken.0, kind: WakerKind::Task, current });
+                    out.waking(woken.0, WakerKind::Task, current);
                 }
-                emit(What::Wakeup(woken.0));
+                out.wakeup(woken.0);
             }
             Fact::Waking(woken) => {
-                self.meet_named(woken, emit);
-                emit(What::Waking { target: woken.0, kind: self.waker_kind(seen), current });
+                self.meet_named(woken, out);
+                if self.wants_wakers {
+                    out.waking(woken.0, self.waker_kind(seen), current);
+                }
                 if self.caveats.only_waking {
-                    emit(What::Wakeup(woken.0));
+                    out.wakeup(woken.0);
                 }
             }
             Fact::Other => {}
-            _ => self.take_rare(seen, emit),
+            _ => self.take_rare(seen, out),
         }
     }
 
     #[inline(never)]
-    fn take_rare(&mut self, seen: &Seen, emit: &mut impl FnMut(What)) {
+    fn take_rare(&mut self, seen: &Seen, out: &mut Appender) {
         match seen.fact {
-            Fact::Born { child, is_thread } => self.born(child, is_thread, seen.current, emit),
+            Fact::Born { child, is_thread } => self.born(child, is_thread, seen.current, out),
             Fact::Exec { old, new } if old != new && old != TaskKey::IDLE => {
                 self.threads.remove(&old);
-                emit(What::Exec { old, new });
+                out.push(What::Exec { old, new });
             }
             Fact::Timer { high_resolution, is_running } => {
                 let timers = &mut self.timers[seen.cpu.index()];
@@ -180,14 +184,14 @@ impl Interpreter {
                     is_running;
             }
             Fact::InProcess(key, pid) => match self.threads.entry(key).or_default() {
-                known if known.is_announced => self.meet(key, Some(pid), None, None, emit),
+                known if known.is_announced => self.meet(key, Some(pid), None, None, out),
                 known => known.pid = Some(pid),
             },
             Fact::Called(Named(key, comm)) => match self.threads.entry(key).or_default() {
-                known if known.is_announced => self.meet_named(Named(key, comm), emit),
+                known if known.is_announced => self.meet_named(Named(key, comm), out),
                 known => known.comm = comm,
             },
-            Fact::Lost(ref gap) => emit(What::Gap(gap.clone())),
+            Fact::Lost(ref gap) => out.push(What::Gap(gap.clone())),
             _ => {}
         }
     }
@@ -198,43 +202,51 @@ impl Interpreter {
     }
 
     #[inline]
-    fn meet_named(&mut self, Named(key, comm): Named, emit: &mut impl FnMut(What)) {
-        self.meet(key, None, Some(comm), None, emit);
+    fn meet_named(&mut self, Named(key, comm): Named, out: &mut Appender) {
+        self.meet(key, None, Some(comm), None, out);
     }
 
     /// Tells the engine whatever is new about a thread.
-    #[inline]
+    #[inline(always)]
     fn meet(
         &mut self,
         key: TaskKey,
         pid: Option<Pid>,
         comm: Option<Comm>,
         fallback: Option<Comm>,
-        emit: &mut impl FnMut(What),
+        out: &mut Appender,
     ) {
         if key == TaskKey::IDLE {
             return;
         }
+        let is_old_news =
+            |known: &Known| known.is_announced && !known.is_newborn && known.fits(pid, comm);
+        if !self.threads.get(&key).is_some_and(is_old_news) {
+            self.learn(key, pid, comm, fallback, out);
+        }
+    }
+
+    #[cold]
+    fn learn(
+        &mut self,
+        key: TaskKey,
+        pid: Option<Pid>,
+        comm: Option<Comm>,
+        fallback: Option<Comm>,
+        out: &mut Appender,
+    ) {
         let known = self.threads.entry(key).or_default();
-        let is_same = pid.is_none_or(|pid| known.pid == Some(pid))
-            && comm.is_none_or(|comm| known.comm == comm);
         known.is_newborn = false;
-        if !known.is_announced || !is_same {
+        if !known.is_announced || !known.fits(pid, comm) {
             known.pid = pid.or(known.pid);
             known.comm =
                 comm.or(fallback.filter(|_| known.comm == Comm::default())).unwrap_or(known.comm);
             known.is_announced = true;
-            emit(What::Met(known.sighting(key)));
+            out.push(What::Met(known.sighting(key)));
         }
     }
 
-    fn born(
-        &mut self,
-        child: Named,
-        is_thread: Option<bool>,
-        parent: TaskKey,
-        emit: &mut impl FnMut(What),
-    ) {
+    fn born(&mut self, child: Named, is_thread: Option<bool>, parent: TaskKey, out: &mut Appender) {
         let earlier = self.threads.get(&child.0).copied().unwrap_or_default();
         // Two events can tell of one birth.
         if earlier.is_newborn || child.0 == TaskKey::IDLE {
@@ -248,7 +260,7 @@ impl Interpreter {
         };
         let known = Known { pid, comm: child.1, is_announced: true, is_newborn: true };
         self.threads.insert(child.0, known);
-        emit(What::Born(known.sighting(child.0), parent));
+        out.push(What::Born(known.sighting(child.0), parent));
     }
 
     /// Gives the traced events among these records their fields.
@@ -265,6 +277,11 @@ impl Interpreter {
 }
 
 impl Known {
+    #[inline(always)]
+    fn fits(&self, pid: Option<Pid>, comm: Option<Comm>) -> bool {
+        pid.is_none_or(|pid| self.pid == Some(pid)) && comm.is_none_or(|comm| self.comm == comm)
+    }
+
     fn sighting(&self, key: TaskKey) -> Box<Sighting> {
         let thread =
             Thread { tid: Tid(key.0), pid: self.pid.unwrap_or(Pid(key.0)), comm: self.comm };

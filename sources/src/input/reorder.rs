@@ -11,23 +11,27 @@ use super::facts::{Fact, Interpreter, Seen};
 
 /// A CPU that has been quiet for this long holds nothing back.
 const LONGEST_WAIT: Nanos = Nanos::seconds(2);
-/// About 25 MB. With more held, a quiet CPU holds nothing back.
-const MOST_FOR_QUIET: usize = 1 << 18;
+/// About 13 MB. With more held, a quiet CPU holds nothing back.
+const MOST_FOR_QUIET: usize = 1 << 17;
 /// With more held, nothing does.
 const MOST_HELD: usize = 1 << 21;
+const LEAST_IN_RELEASE: usize = 4_096;
 
 pub(super) struct Reorder {
     round: Round<Seen>,
     sorter: Sorter<Seen>,
     pub(super) interpreter: Interpreter,
-    /// By CPU: the time of its latest event.
-    reached: Vec<Option<Nanos>>,
+    /// By CPU: the times of its latest event and of the one before.
+    reached: Vec<[Option<Nanos>; 2]>,
     first: Nanos,
     latest: Nanos,
     /// Whether events of one time keep the file's order across CPUs.
     is_one_stream: bool,
     late_gaps: u64,
-    start: Option<Nanos>,
+    /// How many events have come since the latest release, and how many will make the next due.
+    unreleased: usize,
+    due_at: usize,
+    has_released: bool,
 }
 
 impl Reorder {
@@ -43,7 +47,9 @@ impl Reorder {
             latest,
             is_one_stream,
             late_gaps: 0,
-            start: None,
+            unreleased: 0,
+            due_at: LEAST_IN_RELEASE,
+            has_released: false,
         }
     }
 
@@ -51,25 +57,47 @@ impl Reorder {
         self.latest
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn push(&mut self, seen: Seen) {
         self.reach(seen.cpu, seen.time);
+        self.push_aside(seen);
+    }
+
+    /// Takes a fact that says nothing of when the trace starts or how far it has got.
+    #[inline(always)]
+    pub(super) fn push_aside(&mut self, seen: Seen) {
+        self.unreleased += 1;
         self.round.push(if self.is_one_stream { 1 } else { seen.cpu.index() + 1 }, seen);
     }
 
     /// Takes note of an event that is of no other use.
-    #[inline]
+    #[inline(always)]
     pub(super) fn reach(&mut self, cpu: Cpu, time: Nanos) {
         if self.reached.len() <= cpu.index() {
-            self.reached.resize(cpu.index() + 1, None);
+            self.reached.resize(cpu.index() + 1, [None; 2]);
         }
-        self.reached[cpu.index()] = Some(time);
+        let reached = &mut self.reached[cpu.index()];
+        *reached = [Some(time), reached[0]];
         (self.first, self.latest) = (self.first.min(time), self.latest.max(time));
     }
 
     /// A CPU's events are missing from its latest until `end`.
     pub(super) fn lose(&mut self, cpu: Cpu, events: u64, end: Nanos) {
-        let start = self.reached.get(cpu.index()).copied().flatten().unwrap_or(self.first).min(end);
+        self.lose_since(0, cpu, events, end);
+    }
+
+    /// The same where the event that came after the loss has been pushed already.
+    pub(super) fn lose_before_latest(&mut self, cpu: Cpu, events: u64, end: Nanos) {
+        self.lose_since(1, cpu, events, end);
+    }
+
+    fn lose_since(&mut self, back: usize, cpu: Cpu, events: u64, end: Nanos) {
+        let start = self
+            .reached
+            .get(cpu.index())
+            .and_then(|times| times[back])
+            .unwrap_or(self.first)
+            .min(end);
         self.add_gap(Gap { cpu: Some(cpu), events, start, end, cause: GapCause::Overflow });
     }
 
@@ -82,15 +110,15 @@ impl Reorder {
 
     /// Whether so much has come that a release is worth its cost.
     pub(super) fn is_due(&self) -> bool {
-        self.round.records() >= (self.sorter.held() / 2).max(4_096)
+        self.unreleased >= self.due_at
     }
 
     /// Releases what is safe, given that the file has nothing more up to `promised`.
     pub(super) fn release(&mut self, promised: Nanos, chunk: &mut Chunk) {
         let held = self.sorter.held() + self.round.records();
-        let slowest = self.reached.iter().flatten().min().copied().unwrap_or_default();
-        let is_waiting_for_all = self.reached.contains(&None) || self.start.is_none();
-        let passed = if is_waiting_for_all { Nanos(0) } else { slowest - Nanos(1) };
+        let slowest = self.reached.iter().map(|[_, before]| *before).min().flatten();
+        // At first there may be CPUs that have not been heard of.
+        let passed = slowest.filter(|_| self.has_released).unwrap_or_default() - Nanos(1);
         let safe = promised.min(passed.max(self.latest - LONGEST_WAIT));
         let halfway = Nanos(self.sorter.watermark().max(self.first).0.midpoint(self.latest.0));
         let forced = match held {
@@ -114,10 +142,9 @@ impl Reorder {
     fn release_to(&mut self, watermark: Nanos, chunk: &mut Chunk) {
         self.round.watermark = watermark;
         self.sorter.merge(&mut self.round, |seen| self.interpreter.take(seen, &mut chunk.records));
+        (self.unreleased, self.due_at) = (0, (self.sorter.held() / 2).max(LEAST_IN_RELEASE));
         self.interpreter.complete(&mut chunk.records);
-        if !chunk.records.is_empty() {
-            self.start.get_or_insert(self.first);
-        }
+        self.has_released |= !chunk.records.is_empty();
         (chunk.start, chunk.end) = (self.first, self.sorter.watermark().min(self.latest));
     }
 }

@@ -8,6 +8,7 @@ use prof_core::{Comm, Cpu, Gap, Kind, Nanos, Pid, State, Thread, Tid};
 
 use super::{CAUSES, MEMBERSHIPS, MOMENTS, tag};
 use crate::input::{Cursor, MOST_CPUS};
+use crate::records::Appender;
 
 /// In any section, and frames in all of a block's stacks.
 const MOST_ENTRIES: u64 = 1 << 21;
@@ -55,6 +56,7 @@ impl<'a> Cursor<'a> {
 #[derive(Default)]
 pub(super) struct Decoder {
     pub(super) needs: StackNeeds,
+    pub(super) wants_wakers: bool,
     /// For each of the file's events, its kind if it is wanted.
     pub(super) kinds: Vec<Option<Kind>>,
 }
@@ -96,23 +98,29 @@ impl Decoder {
             let (tag, cpu) =
                 (body.u8()?, Cpu(body.varint().filter(|cpu| *cpu < MOST_CPUS as u64)? as u16));
             let mut key = || body.choice(&tables.keys).copied();
-            let what = match tag {
-                ..tag::WAKING => What::Switch {
-                    prev: key()?,
-                    state: *State::ALL.get(usize::from(tag))?,
-                    next: key()?,
-                },
-                tag::WAKEUP => What::Wakeup(key()?),
+            let mut out = Appender(records, time, cpu);
+            match tag {
+                ..tag::WAKING => {
+                    let (prev, state, next) =
+                        (key()?, bytemuck::checked::try_cast(tag).ok()?, key()?);
+                    out.switch(prev, state, next);
+                }
+                tag::WAKEUP => out.wakeup(key()?),
                 tag::WAKING..tag::STACK => {
                     let kind = bytemuck::checked::try_cast(u32::from(tag - tag::WAKING)).ok()?;
-                    What::Waking { target: key()?, kind, current: key()? }
+                    let (target, current) = (key()?, key()?);
+                    if self.wants_wakers {
+                        out.waking(target, kind, current);
+                    }
                 }
-                _ => match self.decode_rare(tag, time, cpu, &mut body, &mut tables)? {
-                    Some(what) => what,
-                    None => continue,
-                },
-            };
-            records.push(Record::new(time, cpu, what));
+                _ => {
+                    let mut rest = body;
+                    self.decode_rare(tag, time, cpu, &mut rest, &mut tables)?
+                        .into_iter()
+                        .for_each(|what| out.push(what));
+                    body = rest;
+                }
+            }
         }
         if !tables.traced.events.is_empty() {
             let fields = Arc::new(tables.traced);

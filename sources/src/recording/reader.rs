@@ -101,7 +101,7 @@ impl Reader {
 
 impl Trace for Reader {
     fn prepare(&mut self, needs: &Needs, kinds: Vec<Option<Kind>>) {
-        self.decoder = Decoder { needs: needs.stacks, kinds };
+        self.decoder = Decoder { needs: needs.stacks, wants_wakers: needs.wakers, kinds };
     }
 
     fn fill(&mut self, chunk: &mut Chunk) -> Result<bool> {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use prof_core::{Extent, Field, FieldType, FieldValue, Integer, Schema};
+use prof_core::{Comm, Extent, Field, FieldType, FieldValue, Integer, Schema};
 
 use super::printing::Printing;
 
@@ -37,7 +37,11 @@ impl Format {
             id: value("ID:").and_then(|id| id.parse().ok()).context("no ID")?,
             // It can run over several lines.
             print_format: text.split_once("print fmt:").unwrap_or_default().1.trim().into(),
-            size: fields.iter().map(|(_, place)| place.offset + place.size).max().unwrap_or(0),
+            size: fields
+                .iter()
+                .map(|(_, place)| place.offset.saturating_add(place.size))
+                .max()
+                .unwrap_or(0),
             fields,
         })
     }
@@ -128,12 +132,30 @@ fn size_of_type(words: &[&str]) -> Option<usize> {
 
 impl Place {
     /// The field as an unsigned number, or `None` if the record does not hold one there.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn number(self, record: &[u8]) -> Option<u64> {
         let FieldType::Integer(integer) = self.ty else { return None };
-        Integer { signed: false, ..integer }
-            .read(record.get(self.offset..)?)
-            .map(|number| number as u64)
+        let bytes = record.get(self.offset..)?;
+        match integer.size {
+            4 => Some(u32::from_ne_bytes(*bytes.first_chunk()?).into()),
+            8 => Some(u64::from_ne_bytes(*bytes.first_chunk()?)),
+            2 => Some(u16::from_ne_bytes(*bytes.first_chunk()?).into()),
+            _ => bytes.first().map(|byte| (*byte).into()),
+        }
+    }
+
+    /// The field as a thread's name.
+    #[inline(always)]
+    pub(crate) fn comm(self, record: &[u8]) -> Option<Comm> {
+        // Whatever follows the NUL is ignored, and sixteen bytes are the quickest to read.
+        let start = match self.ty {
+            FieldType::COMM => self.offset,
+            FieldType::Text(Extent::Located) => {
+                u16::from_le_bytes(*record.get(self.offset..)?.first_chunk()?).into()
+            }
+            _ => return self.text(record).map(Comm::new),
+        };
+        record.get(start..).map(Comm::new)
     }
 
     /// The field as a string, without its NUL.

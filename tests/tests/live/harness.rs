@@ -1,15 +1,12 @@
 //! Runs prof.
 
-use std::fs::{self, File};
-use std::io::Write;
-use std::path::PathBuf;
-use std::process::{Command, Stdio};
+use std::fs::File;
+use std::process::Command;
 
+pub(crate) use prof_tests::command::{Finished, Running, finish, skip};
 use prof_tests::plugins::built_ins_as_plugin;
-use prof_tests::system::{Gated, Owned, allowed_cpus, wait_until};
+use prof_tests::system::{Gated, allowed_cpus};
 use prof_tests::{Rows, number};
-use rustix::process::Signal;
-use tempfile::TempDir;
 
 pub(crate) const PROF: &str = env!("CARGO_BIN_EXE_prof-under-test");
 pub(crate) const WORKLOAD: &str = env!("CARGO_BIN_EXE_workload");
@@ -21,14 +18,6 @@ pub(crate) struct Live {
     /// The words that run prof.
     program: Vec<String>,
     _turn: File,
-}
-
-/// Says that a test cannot run here, which in CI is a failure.
-pub(crate) fn skip(why: &str) {
-    assert!(std::env::var_os("CI").is_none(), "CI must not skip: {why}");
-    let test = std::thread::current().name().unwrap_or_default().to_owned();
-    // Straight to stderr, since the test runner hides what a passing test prints.
-    std::io::stderr().write_all(format!("skipping {test}: {why}\n").as_bytes()).unwrap();
 }
 
 impl Live {
@@ -100,86 +89,6 @@ impl Live {
 
 pub(crate) fn gated(workload: &str) -> Gated {
     Gated::start(workload.split_whitespace())
-}
-
-pub(crate) struct Running {
-    pub(crate) process: Owned,
-    folder: TempDir,
-}
-
-impl Running {
-    pub(crate) fn start(command: &mut Command, stdout: Option<Stdio>) -> Self {
-        let folder = TempDir::new().unwrap();
-        let file = |name| {
-            File::options().append(true).create(true).open(folder.path().join(name)).unwrap()
-        };
-        command
-            .stdout(stdout.unwrap_or(file("out").into()))
-            .stderr(file("err"))
-            .stdin(Stdio::null());
-        file("out");
-        Self { process: Owned::spawn(command), folder }
-    }
-
-    /// Starts a command that has `-v`, and waits until it is watching.
-    pub(crate) fn watching(command: &mut Command) -> Self {
-        let mut running = Self::start(command, None);
-        running.await_stderr(" backend");
-        running
-    }
-
-    fn path(&self, name: &str) -> PathBuf {
-        self.folder.path().join(name)
-    }
-
-    pub(crate) fn await_stderr(&mut self, text: &str) {
-        wait_until(&format!("prof says {text:?}"), || {
-            let has_exited = self.process.0.try_wait().unwrap().is_some();
-            let stderr = fs::read_to_string(self.path("err")).unwrap();
-            assert!(stderr.contains(text) || !has_exited, "prof exited: {stderr}");
-            stderr.contains(text)
-        });
-    }
-
-    pub(crate) fn interrupt(self) -> Finished {
-        self.process.signal(Signal::INT);
-        self.wait()
-    }
-
-    pub(crate) fn wait(mut self) -> Finished {
-        let status = self.process.wait().code();
-        let read = |name| fs::read_to_string(self.path(name)).expect("the output is not UTF-8");
-        Finished { status, stdout: read("out"), stderr: read("err") }
-    }
-}
-
-pub(crate) fn finish(command: &mut Command) -> Finished {
-    Running::start(command, None).wait()
-}
-
-#[derive(Debug)]
-pub(crate) struct Finished {
-    pub(crate) status: Option<i32>,
-    pub(crate) stdout: String,
-    pub(crate) stderr: String,
-}
-
-impl Finished {
-    /// The JSON of a run that succeeded.
-    #[track_caller]
-    pub(crate) fn rows(&self) -> Rows {
-        assert_eq!(self.status, Some(0), "{}", self.stderr);
-        let rows = Rows::parse(&self.stdout);
-        assert_eq!(rows.0.last().unwrap()["type"], "summary");
-        rows
-    }
-
-    #[track_caller]
-    pub(crate) fn assert_failed(&self, status: i32, words: &[&str]) {
-        assert_eq!(self.status, Some(status), "{self:?}");
-        assert!(words.iter().all(|word| self.stderr.contains(word)), "{words:?}: {self:?}");
-        assert!(self.stdout.is_empty() && !self.stderr.contains("panicked"), "{self:?}");
-    }
 }
 
 /// Checks a count of stays. Some kernels keep some tasks from being traced, and each switch that

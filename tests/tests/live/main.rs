@@ -36,6 +36,7 @@ mod output;
 mod plugins;
 mod profile;
 mod programs;
+mod recording;
 mod scope;
 mod stacks;
 mod states;

@@ -171,7 +171,7 @@ proptest! {
     }
 
     #[test]
-    fn quantiles_are_within_half_a_percent_in_rank(seed: u64, count in 200..150_000usize, shape in 0..6u8) {
+    fn quantiles_are_within_half_a_percent_in_rank(seed: u64, count in 200..400_000usize, shape in 0..6u8) {
         let mut random = SmallRng::seed_from_u64(seed);
         // The hard case for two humps is a valley right beside a quantile.
         let low_share = [0.5, 0.95, 0.99][seed as usize % 3] + random.random_range(-0.01..0.01);

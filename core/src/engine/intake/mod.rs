@@ -9,6 +9,7 @@ mod identity;
 
 use super::Counters;
 use super::devices::Devices;
+use super::keys::Handle;
 use crate::cpus::grown_to;
 use crate::report::Output;
 use crate::sched::{self, Waker, WakerKind};
@@ -69,15 +70,19 @@ impl<O: Output> Intake<O> {
     }
 
     /// Returns false for a switch, wakeup or traced event that no device took.
-    #[inline]
+    #[inline(always)]
     pub(super) fn apply(&mut self, record: &Record) -> bool {
         let cpu = record.cpu;
         let taken = match record.what {
             What::Switch { prev, state, next } => self.switch(cpu, prev, state, next),
-            What::Wakeup(key) => {
-                self.find(key).is_some_and(|id| self.devices.offer(sched::WAKEUP, id, cpu))
+            What::Wakeup(key) => self
+                .devices
+                .threads
+                .handle(key)
+                .is_some_and(|woken| self.devices.offer(sched::WAKEUP, woken, cpu)),
+            What::Waking { target, kind, current } => {
+                self.devices.is_wanted(sched::WAKING) && self.waking(cpu, target, kind, current)
             }
-            What::Waking { target, kind, current } => self.waking(cpu, target, kind, current),
             What::Traced(kind, index, ref shared) => self.traced(cpu, kind, index as usize, shared),
             _ => {
                 self.apply_rare(record);
@@ -143,27 +148,46 @@ impl<O: Output> Intake<O> {
         self.devices.threads.find(key)
     }
 
-    #[inline]
+    #[inline(always)]
     fn switch(&mut self, cpu: Cpu, prev_key: TaskKey, state: State, next_key: TaskKey) -> bool {
-        let before = *grown_to(&mut self.cpus, cpu.index());
+        if grown_to(&mut self.cpus, cpu.index()).key != Some(prev_key) || state == State::Dead {
+            return self.switch_with_care(cpu, prev_key, state, next_key);
+        }
+        let (prev, next) =
+            (self.devices.threads.handle(prev_key), self.devices.threads.handle(next_key));
+        prev.is_some_and(|prev| self.devices.offer_switch_out(prev, cpu, state))
+            | self.switch_in(cpu, next_key, next)
+    }
+
+    #[inline(never)]
+    fn switch_with_care(
+        &mut self,
+        cpu: Cpu,
+        prev_key: TaskKey,
+        state: State,
+        next_key: TaskKey,
+    ) -> bool {
+        let before = self.cpus[cpu.index()];
         let mut prev = self.find(prev_key);
         if before.key != Some(prev_key) && self.trusts(&before) {
             prev = self.explain_break(cpu, before, prev_key, state);
         }
         let mut taken = false;
         if let Some(prev) = prev {
-            taken = self.devices.offer_switch_out(prev, cpu, state);
+            let handle = Handle { id: prev, is_member: self.devices.threads.is_member(prev) };
+            taken = self.devices.offer_switch_out(handle, cpu, state);
             if state == State::Dead {
                 self.retire(prev, cpu);
             }
         }
-        let next = self.find(next_key);
-        if let Some(next) = next {
-            taken |= self.devices.offer(sched::SWITCH_IN, next, cpu);
-        }
-        let id = next.filter(|id| self.devices.threads.is_member(*id));
-        self.cpus[cpu.index()] = OnCpu { key: Some(next_key), id, since: self.devices.now };
-        taken
+        taken | self.switch_in(cpu, next_key, self.devices.threads.handle(next_key))
+    }
+
+    #[inline(always)]
+    fn switch_in(&mut self, cpu: Cpu, key: TaskKey, next: Option<Handle>) -> bool {
+        let id = next.filter(|next| next.is_member).map(|next| next.id);
+        self.cpus[cpu.index()] = OnCpu { key: Some(key), id, since: self.devices.now };
+        next.is_some_and(|next| self.devices.offer(sched::SWITCH_IN, next, cpu))
     }
 
     /// Whether the thread can only have left the CPU by a switch that we should see.
@@ -214,7 +238,7 @@ impl<O: Output> Intake<O> {
         self.devices.offer_with(sched::WAKING, target, cpu, &Waker { kind, thread })
     }
 
-    #[inline]
+    #[inline(never)]
     fn traced(&mut self, cpu: Cpu, kind: Kind, index: usize, shared: &TracedEvents) -> bool {
         let Some((key, fields)) = shared.events.get(index) else { return false };
         let known = match *key {

@@ -18,6 +18,7 @@ use samples::Decoder;
 
 pub(super) const MAGIC: &[u8] = b"PERFILE2";
 
+const SAMPLE: u32 = 9;
 const FINISHED_ROUND: u32 = 68;
 const AUXTRACE: u32 = 71;
 const COMPRESSED: u32 = 81;
@@ -107,12 +108,13 @@ impl Rounds {
 }
 
 impl PerfData {
-    /// Takes one record, or some that were compressed. Returns whether there was any.
+    /// Takes some records. Returns whether there was any.
     #[inline]
     fn step(&mut self, notes: &mut Vec<String>) -> Result<bool> {
         if self.may_inflate {
             return self.inflate().map(|()| true);
         }
+        self.take_buffered();
         if self.left == Some(0) {
             return Ok(false);
         }
@@ -142,6 +144,19 @@ impl PerfData {
         Ok(true)
     }
 
+    /// The quick way through samples, which nearly all records are.
+    fn take_buffered(&mut self) {
+        let buffered = self.bytes.buffered();
+        let mut rest = &buffered[..buffered.len().min(self.left.unwrap_or(u64::MAX) as usize)];
+        let mut taken = 0;
+        while let Some(raw) = Raw::at(rest).ok().flatten().filter(|raw| raw.kind == SAMPLE) {
+            self.rounds.decoder.take(raw);
+            (rest, taken) = (&rest[raw.size()..], taken + raw.size());
+        }
+        self.bytes.consume(taken);
+        self.left = self.left.map(|left| left - taken as u64);
+    }
+
     fn inflate(&mut self) -> Result<()> {
         let (mut input, held) = (InBuffer::around(&self.deflated), self.inflated.len());
         self.inflated.reserve(INFLATED_STEP);
@@ -162,26 +177,20 @@ impl PerfData {
 }
 
 impl Trace for PerfData {
-    fn prepare(&mut self, _: &Needs, kinds: Vec<Option<Kind>>) {
+    fn prepare(&mut self, needs: &Needs, kinds: Vec<Option<Kind>>) {
+        self.rounds.decoder.reorder.interpreter.wants_wakers = needs.wakers;
         self.rounds.decoder.kinds = kinds;
     }
 
     fn fill(&mut self, chunk: &mut Chunk) -> Result<bool> {
         while chunk.records.is_empty() {
-            for _ in 0..1_024 {
-                let stepped = self.step(&mut chunk.notes).unwrap_or_else(|error| {
-                    chunk
-                        .notes
-                        .push(format!("{error:#}; the report covers what comes before that"));
-                    false
-                });
-                if !stepped {
-                    self.rounds.decoder.finish(chunk);
-                    return Ok(false);
-                }
-                if self.may_inflate {
-                    break;
-                }
+            let stepped = self.step(&mut chunk.notes).unwrap_or_else(|error| {
+                chunk.notes.push(format!("{error:#}; the report covers what comes before that"));
+                false
+            });
+            if !stepped {
+                self.rounds.decoder.finish(chunk);
+                return Ok(false);
             }
             let Rounds { decoder, promised, .. } = &mut self.rounds;
             if decoder.reorder.is_due() {

@@ -61,9 +61,18 @@ struct Tracepoint {
 #[derive(Clone, Copy)]
 struct Naming(Place, Place);
 
+impl Naming {
+    #[inline(always)]
+    fn read(&self, fields: &[u8]) -> Option<Named> {
+        Some(Named(TaskKey(self.0.number(fields)? as u32), self.1.comm(fields)?))
+    }
+}
+
 enum Meaning {
     Switch { prev: Naming, state: Place, states: StateBits, next: Naming },
-    Wakeup(Naming, fn(Named) -> Fact),
+    Wakeup(Naming),
+    FirstWakeup(Naming),
+    Waking(Naming),
     Born(Naming, Option<Place>),
     Exec { old: Place, new: Place },
     Timer { high_resolution: bool, is_running: bool },
@@ -85,9 +94,9 @@ impl Meaning {
                 states: StateBits::parse(&format.print_format)?,
                 next: naming("next_")?,
             },
-            "sched_wakeup" => Self::Wakeup(naming("")?, Fact::Wakeup),
-            "sched_wakeup_new" => Self::Wakeup(naming("")?, Fact::FirstWakeup),
-            "sched_waking" => Self::Wakeup(naming("")?, Fact::Waking),
+            "sched_wakeup" => Self::Wakeup(naming("")?),
+            "sched_wakeup_new" => Self::FirstWakeup(naming("")?),
+            "sched_waking" => Self::Waking(naming("")?),
             "sched_process_fork" => Self::Born(naming("child_")?, None),
             "task_newtask" => Self::Born(naming("")?, Some(format.field("clone_flags")?)),
             "sched_process_exec" => {
@@ -102,26 +111,27 @@ impl Meaning {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     fn read(&self, fields: &[u8]) -> Option<Fact> {
         let key = |place: Place| Some(TaskKey(place.number(fields)? as u32));
-        let named = |Naming(pid, comm)| Some(Named(key(pid)?, Comm::new(comm.text(fields)?)));
-        Some(match *self {
-            Self::Switch { prev, state, ref states, next } => Fact::Switch {
-                prev: named(prev)?,
+        Some(match self {
+            Self::Switch { prev, state, states, next } => Fact::Switch {
+                prev: prev.read(fields)?,
                 state: states.decode(state.number(fields)?),
-                next: named(next)?,
+                next: next.read(fields)?,
             },
-            Self::Wakeup(woken, fact) => fact(named(woken)?),
+            Self::Wakeup(woken) => Fact::Wakeup(woken.read(fields)?),
+            Self::FirstWakeup(woken) => Fact::FirstWakeup(woken.read(fields)?),
+            Self::Waking(woken) => Fact::Waking(woken.read(fields)?),
             Self::Born(child, flags) => {
                 let flags = flags.and_then(|flags| flags.number(fields));
                 Fact::Born {
-                    child: named(child)?,
+                    child: child.read(fields)?,
                     is_thread: flags.map(|flags| flags & CLONE_THREAD != 0),
                 }
             }
-            Self::Exec { old, new } => Fact::Exec { old: key(old)?, new: key(new)? },
-            Self::Timer { high_resolution, is_running } => {
+            &Self::Exec { old, new } => Fact::Exec { old: key(old)?, new: key(new)? },
+            &Self::Timer { high_resolution, is_running } => {
                 Fact::Timer { high_resolution, is_running }
             }
             Self::None => Fact::Other,
@@ -325,7 +335,9 @@ impl Decoder {
         match (place, &mut self.early) {
             (_, Some(early)) => early.extend(facts),
             (Some((time, cpu)), _) if !self.in_namespace => {
-                facts.into_iter().for_each(|fact| self.reorder.push(Seen::bare(time, cpu, fact)));
+                facts
+                    .into_iter()
+                    .for_each(|fact| self.reorder.push_aside(Seen::bare(time, cpu, fact)));
             }
             _ => {}
         }

@@ -115,7 +115,8 @@ impl Text {
             self.reorder.lose(cpu, events, time);
         }
         if event == "PERF_RECORD_LOST" {
-            self.reorder.lose(cpu, fields.strip_prefix("lost ")?.parse().ok()?, time);
+            // perf prints in order of time, and this is stamped just after the event that it came before.
+            self.reorder.lose_before_latest(cpu, fields.strip_prefix("lost ")?.parse().ok()?, time);
             return Some(());
         }
         let fact = sched::fact(event, fields, &mut self.survey.states)?;
@@ -165,7 +166,8 @@ impl Text {
 }
 
 impl Trace for Text {
-    fn prepare(&mut self, _: &Needs, kinds: Vec<Option<Kind>>) {
+    fn prepare(&mut self, needs: &Needs, kinds: Vec<Option<Kind>>) {
+        self.reorder.interpreter.wants_wakers = needs.wakers;
         self.kinds = kinds;
     }
 

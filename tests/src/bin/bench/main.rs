@@ -4,6 +4,7 @@ mod chaining;
 mod engine;
 mod footprint;
 mod plugin;
+mod replay;
 mod slowdown;
 mod switch_cost;
 mod tool;
@@ -31,6 +32,7 @@ enum Part {
     Engine,
     Chaining,
     Plugin,
+    Replay,
 }
 
 fn main() {
@@ -44,6 +46,7 @@ fn main() {
             Part::Slowdown => slowdown::run(rounds),
             Part::Chaining => chaining::run(rounds),
             Part::Plugin => plugin::run(rounds),
+            Part::Replay => replay::run(rounds),
             Part::Engine => engine::run(rounds),
         }
         println!();

@@ -1,0 +1,59 @@
+//! Appends the common records quickly.
+//!
+//! A plain push builds the record on the stack in pieces and then copies it whole, which stalls the
+//! CPU for longer than decoding takes. These push a constant, and write the pieces over it.
+
+use prof_core::sched::WakerKind;
+use prof_core::source::{Record, TaskKey, What};
+use prof_core::{Cpu, Nanos, State};
+
+const NOBODY: TaskKey = TaskKey::IDLE;
+
+/// Where records of one time and CPU go.
+pub(crate) struct Appender<'a>(pub(crate) &'a mut Vec<Record>, pub(crate) Nanos, pub(crate) Cpu);
+
+impl Appender<'_> {
+    #[inline(always)]
+    fn blank(&mut self, record: Record) -> &mut What {
+        let record = self.0.push_mut(record);
+        (record.time, record.cpu) = (self.1, self.2);
+        &mut record.what
+    }
+
+    #[inline(always)]
+    pub(crate) fn switch(&mut self, from: TaskKey, into: State, to: TaskKey) {
+        const BLANK: Record = Record::new(
+            Nanos(0),
+            Cpu(0),
+            What::Switch { prev: NOBODY, state: State::Running, next: NOBODY },
+        );
+        if let What::Switch { prev, state, next } = self.blank(BLANK) {
+            (*prev, *state, *next) = (from, into, to);
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn wakeup(&mut self, woken: TaskKey) {
+        const BLANK: Record = Record::new(Nanos(0), Cpu(0), What::Wakeup(NOBODY));
+        if let What::Wakeup(key) = self.blank(BLANK) {
+            *key = woken;
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn waking(&mut self, woken: TaskKey, by: WakerKind, on_cpu: TaskKey) {
+        const BLANK: Record = Record::new(
+            Nanos(0),
+            Cpu(0),
+            What::Waking { target: NOBODY, kind: WakerKind::Unknown, current: NOBODY },
+        );
+        if let What::Waking { target, kind, current } = self.blank(BLANK) {
+            (*target, *kind, *current) = (woken, by, on_cpu);
+        }
+    }
+
+    /// Any other record.
+    pub(crate) fn push(&mut self, what: What) {
+        self.0.push(Record::new(self.1, self.2, what));
+    }
+}

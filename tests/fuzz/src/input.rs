@@ -1,0 +1,46 @@
+//! Every format that `--input` reads, through the engine and two profilers.
+
+#![no_main]
+
+use prof_core::report::{Output, Report};
+use prof_core::{Engine, Graph, Plan};
+use prof_plugin::testing::device;
+use prof_profilers as _;
+use prof_sources::{Input, Scope};
+
+/// Reads every field, as printing would.
+struct Reader;
+
+impl Output for Reader {
+    fn report(&mut self, report: Report) {
+        let Report::Events(events) = report else { return };
+        for event in &events.listed {
+            for field in &event.event_type.schema.fields {
+                let number = field.number(&events.bytes[event.fields.clone()]);
+                std::hint::black_box(number.map(|number| field.name_of(number)));
+            }
+        }
+    }
+}
+
+fn replay(bytes: &[u8]) -> Option<()> {
+    let input = Input::of_bytes(bytes.into()).ok()?;
+    let mut graph = Graph::with_catalog(input.catalog());
+    let listing = if input.events().is_empty() { "trace -e task-state" } else { "trace -g -e *:*" };
+    for line in ["task-state -g --than 0 --per-process --perins", listing] {
+        let name = line.split(' ').next()?;
+        graph.add(name, device(prof_core::profiler(name)?, line).unwrap(), &[]);
+    }
+    let (mut plan, coverage) = (Plan::default(), input.header().coverage());
+    plan.whole_system = input.header().whole_system;
+    let mut engine = Engine::new(graph, plan, Reader).ok()?;
+    let replay = input.replay(&Scope::System, &engine.needs()).ok()?;
+    for next in replay.chunks() {
+        let (chunk, _) = next.ok()?;
+        engine.start(chunk.start, coverage);
+        engine.feed_ordered(&chunk.records, chunk.end);
+    }
+    Some(())
+}
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| _ = replay(bytes));

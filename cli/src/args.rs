@@ -1,13 +1,13 @@
 //! The options that every profiler has, and the subcommands made from the registry.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use clap::error::ErrorKind;
 use clap::{Args, Command, FromArgMatches, ValueEnum, value_parser};
 use prof_core::{CpuSet, Nanos, Pid, Plan, Tid, TypedTime};
-use prof_sources::{Backend, Cgroups, Header, Scope, Settings, host};
+use prof_sources::{Backend, Cgroups, Header, Scope, Settings, Target, host};
 
 use crate::job::{Job, Profiling};
 use crate::output::{Format, Timestamps};
@@ -79,6 +79,10 @@ pub(crate) struct Common {
     #[arg(short = 'N', long = "exit-N", value_name = "COUNT", value_parser = value_parser!(u64).range(1..), help_heading = "Run")]
     event_limit: Option<u64>,
 
+    /// Take the commands stop, start, reset and report from this named pipe, which is made if need be
+    #[arg(long, value_name = "FIFO", conflicts_with = "input", help_heading = "Run")]
+    pub(crate) control: Option<PathBuf>,
+
     /// Write the report to this file
     #[arg(short, long, value_name = "FILE", help_heading = "Output")]
     pub(crate) output: Option<PathBuf>,
@@ -148,7 +152,7 @@ fn parse_hertz(text: &str) -> Result<u64> {
     let hertz = units.iter().find_map(|(unit, size)| {
         Some(number.strip_suffix(unit)?.trim().parse::<f64>().ok()? * size)
     });
-    let hertz = hertz.filter(|hertz| (1.0..1e12).contains(hertz));
+    let hertz = hertz.filter(|hertz| (1e3..1e12).contains(hertz));
     Ok(hertz.context("expected a frequency such as 2400000000 or 2.4GHz")?.round() as u64)
 }
 
@@ -161,6 +165,7 @@ pub(crate) fn parse_duration(text: &str) -> Result<Nanos> {
 fn with_own_file(command: Command) -> Command {
     Common::augment_args(command)
         .mut_arg("output", |output| output.required(true).help("The file to write"))
+        .mut_arg("control", |control| control.hide(true).conflicts_with("output"))
 }
 
 pub(crate) fn command() -> Command {
@@ -205,6 +210,12 @@ pub(crate) fn parse(arguments: impl IntoIterator<Item = OsString>) -> Result<Act
         ))),
     };
     let common = Common::from_arg_matches(matches)?;
+    if name == "record" && output() == Path::new("-") && !common.command.is_empty() {
+        return Err(clap::Error::raw(
+            ErrorKind::ArgumentConflict,
+            "with -o -, the command's output would go into the recording\n",
+        ));
+    }
     Ok(Action::Run(Box::new(Invocation { name: name.into(), job, common })))
 }
 
@@ -221,6 +232,7 @@ impl Common {
                 pids: self.pids.iter().copied().map(Pid).collect(),
                 tids: self.tids.iter().copied().map(Tid).collect(),
                 children: !self.no_children,
+                resumed: None,
             }
         })
     }
@@ -243,12 +255,27 @@ impl Common {
         let mut plan = Plan::default();
         plan.whole_system =
             matches!(scope, Scope::System) && file.is_none_or(|file| file.whole_system);
-        let recorded = file.and_then(|file| file.chosen_cpus.as_ref()?.parse().ok());
+        let recorded: Option<CpuSet> =
+            file.and_then(|file| file.chosen_cpus.as_ref()?.parse().ok());
+        if let Some((cpus, recorded)) = self.cpus.as_ref().zip(recorded.as_ref()) {
+            ensure!(
+                cpus.iter().all(|cpu| recorded.contains(cpu)),
+                "the trace is only of CPU {recorded}"
+            );
+        }
         plan.cpus = self.cpus.clone().or(recorded);
         plan.interval = self.interval;
         plan.duration = self.duration;
         plan.event_limit = self.event_limit;
         Ok(plan)
+    }
+
+    /// The programs in which functions are looked up.
+    pub(crate) fn target(&self) -> Target {
+        let ids = self.pids.iter().chain(&self.tids).copied().map(Pid);
+        self.command
+            .first()
+            .map_or_else(|| Target::processes(ids.collect()), |program| Target::command(program))
     }
 
     pub(crate) fn settings(&self) -> Settings {

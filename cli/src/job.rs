@@ -2,9 +2,8 @@
 //! `timeline` also need to know of the source, and have files of their own.
 
 use anyhow::Result;
-use prof_core::source::Origin;
 use prof_core::{Device, Engine, Plan};
-use prof_sources::Header;
+use prof_sources::{Header, Input};
 
 use crate::output::Printer;
 
@@ -12,8 +11,8 @@ pub(crate) type RunEngine = Engine<Printer>;
 
 #[allow(unused_variables)]
 pub(crate) trait Job {
-    /// Called once. With `--input`, `file` has the trace's header and events.
-    fn device(&mut self, file: Option<(&Header, Vec<Origin>)>) -> Result<Box<dyn Device>>;
+    /// Called once. `file` is that of `--input`.
+    fn device(&mut self, file: Option<&Input>) -> Result<Box<dyn Device>>;
 
     /// Whether `-o` is its own, so that what the engine has to say goes to stderr.
     fn has_own_output(&self) -> bool {
@@ -43,7 +42,7 @@ pub(crate) trait Job {
 pub(crate) struct Profiling(pub(crate) Option<Box<dyn Device>>);
 
 impl Job for Profiling {
-    fn device(&mut self, _: Option<(&Header, Vec<Origin>)>) -> Result<Box<dyn Device>> {
+    fn device(&mut self, _: Option<&Input>) -> Result<Box<dyn Device>> {
         self.0.take().ok_or_else(|| anyhow::anyhow!("a device runs only once"))
     }
 }

@@ -6,6 +6,7 @@
 #![deny(unsafe_code)]
 
 mod args;
+mod control;
 mod job;
 mod list;
 mod live;

@@ -1,15 +1,18 @@
 //! A run on the kernel: opens the source, launches the command, and feeds the engine until the end.
 
+use std::collections::VecDeque;
 use std::io::IsTerminal;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use crossbeam_channel::{Receiver, select};
+use crossbeam_channel::{Receiver, after, never, select};
+use prof_core::source::Round;
 use prof_core::{Nanos, Plan};
-use prof_sources::{Header, Launched, Live, Namer, Scope, Started, host};
+use prof_sources::{Header, Launched, Live, Namer, Scope, Settings, Started, host};
 use rustix::process::Signal;
 
 use crate::args::Common;
+use crate::control::{Command, Control};
 use crate::job::{Job, RunEngine};
 use crate::output::note;
 use crate::run::{conclude, show_counters};
@@ -18,6 +21,8 @@ use crate::signals::{self, Request};
 /// A process's last switch comes after its parent hears of its exit. If that switch was lost, we
 /// wait no longer than this for it.
 const LAST_SWITCH: Nanos = Nanos::millis(500);
+/// How often time moves on while the source is closed.
+const WHILE_CLOSED: Duration = Duration::from_millis(100);
 /// How long a command that was told to stop is waited for.
 const GRACE: Duration = Duration::from_secs(1);
 
@@ -31,7 +36,9 @@ pub(crate) fn run(
 ) -> Result<u8> {
     engine.resolve_with(Box::new(Namer::default()));
     let requests = signals::listen()?;
-    let live = Live::start(scope, &engine.needs(), &common.settings())?;
+    let control = common.control.as_deref().map(Control::open).transpose()?;
+    let settings = common.settings();
+    let live = Live::start(scope.clone(), &engine.needs(), &settings)?;
     let header = Header::of_live(live.started())?;
     explain(live.started(), common.verbose);
     if common.is_open_ended() && std::io::stderr().is_terminal() {
@@ -49,7 +56,20 @@ pub(crate) fn run(
     if let Some(duration) = plan.duration {
         live.expect_end(start + duration);
     }
-    let mut run = Run { engine, job, live, requests, launched, stopped_by: None };
+    let commands = control.as_ref().map_or(never(), |control| control.commands.clone());
+    let (source, waiting) = (Source::Open(live), VecDeque::new());
+    let mut run = Run {
+        engine,
+        job,
+        scope,
+        settings,
+        source,
+        requests,
+        commands,
+        waiting,
+        launched,
+        stopped_by: None,
+    };
     let fed = run.job.begin(run.engine, &header, plan).and_then(|()| run.feed());
     let concluded = conclude(run.engine, run.job, common, &header, fed);
     let status = run.end_command();
@@ -73,29 +93,108 @@ fn explain(started: &Started, verbose: bool) {
 struct Run<'a> {
     engine: &'a mut RunEngine,
     job: &'a mut dyn Job,
-    live: Live,
+    scope: Scope,
+    settings: Settings,
+    source: Source,
     requests: Receiver<Request>,
+    commands: Receiver<(Nanos, Command)>,
+    /// Commands whose time the events have yet to reach.
+    waiting: VecDeque<(Nanos, Command)>,
     launched: Option<Launched>,
     /// Set once a signal has asked us to stop, to the one that the command is still owed.
     stopped_by: Option<Option<Signal>>,
 }
 
+enum Source {
+    Open(Live),
+    /// `--control` has stopped it, and nothing of ours is in the kernel. It opens with this scope.
+    Closed(Scope),
+}
+
 impl Run<'_> {
     fn feed(&mut self) -> Result<()> {
         while !self.engine.is_finished() && self.engine.output().flush() {
+            let (rounds, idle) = match &self.source {
+                Source::Open(live) => (live.rounds().clone(), never()),
+                Source::Closed(_) => (never(), after(WHILE_CLOSED)),
+            };
             select! {
-                recv(self.live.rounds()) -> round => {
-                    let mut round = round.context("the reader of the kernel's buffers stopped")??;
-                    self.engine.feed(&mut round);
-                    self.live.hand_back(round);
-                    if self.job.after_round(self.engine)? | self.engine.take_census_request() {
-                        self.live.request_census();
-                    }
+                recv(rounds) -> round => self.take(round.context("the reader of the kernel's buffers stopped")??)?,
+                recv(idle) -> _ => self.idle()?,
+                recv(self.commands) -> command => {
+                    self.waiting.push_back(command.context("the reader of --control stopped")?);
+                    self.idle()?;
                 }
                 recv(self.requests) -> request => self.obey(request.context("the signal listener stopped")?),
             }
         }
         Ok(())
+    }
+
+    fn take(&mut self, mut round: Round) -> Result<()> {
+        let watermark = round.watermark;
+        while let Some((time, command)) = self.waiting.pop_front_if(|(time, _)| *time <= watermark)
+        {
+            round.watermark = time;
+            self.engine.feed(&mut round);
+            self.carry_out(command)?;
+            if command == Command::Stop {
+                return self.idle();
+            }
+        }
+        round.watermark = watermark;
+        self.engine.feed(&mut round);
+        let wants_census = self.job.after_round(self.engine)? | self.engine.take_census_request();
+        if let Source::Open(live) = &self.source {
+            live.hand_back(round);
+            if wants_census {
+                live.request_census();
+            }
+        }
+        Ok(())
+    }
+
+    /// Keeps time, and takes commands, while there are no rounds to do so.
+    fn idle(&mut self) -> Result<()> {
+        while let Source::Closed(scope) = &self.source {
+            let Some((time, command)) = self.waiting.pop_front() else {
+                self.engine.feed_ordered(&[], host::now());
+                if scope.has_gone() {
+                    self.engine.finish();
+                }
+                break;
+            };
+            self.engine.feed_ordered(&[], time);
+            self.carry_out(command)?;
+        }
+        Ok(())
+    }
+
+    fn carry_out(&mut self, command: Command) -> Result<()> {
+        match (command, &self.source) {
+            _ if self.engine.is_finished() => {}
+            (Command::Stop, Source::Open(_)) => {
+                self.source = Source::Closed(self.scope.resumed(&self.engine.pause()));
+                note("stopped");
+            }
+            (Command::Start, Source::Closed(scope)) => {
+                let live = Live::start(scope.clone(), &self.engine.needs(), &self.settings)?;
+                self.engine.resume(live.started().time);
+                self.source = Source::Open(live);
+                note("started");
+            }
+            (Command::Stop | Command::Start, _) => {}
+            (Command::Reset | Command::Report, _) => {
+                self.engine.end_window(command == Command::Reset)
+            }
+        }
+        Ok(())
+    }
+
+    fn expect_end(&self, time: Nanos) {
+        if let Source::Open(live) = &self.source {
+            live.expect_end(time);
+        }
     }
 
     fn obey(&mut self, request: Request) {
@@ -106,13 +205,13 @@ impl Run<'_> {
             Request::Stop(signal) => {
                 self.stopped_by.get_or_insert(signal);
                 self.engine.end_at(now);
-                self.live.expect_end(now);
+                self.expect_end(now);
             }
             Request::Reap => {
                 if self.launched.as_mut().is_some_and(Launched::reap) {
                     self.engine.end_when_empty();
                     self.engine.end_at(now + LAST_SWITCH);
-                    self.live.expect_end(now);
+                    self.expect_end(now);
                 }
             }
         }

@@ -6,14 +6,13 @@ use std::rc::Rc;
 
 use anyhow::{Result, ensure};
 use prof_core::select::{EventList, Selection};
-use prof_core::source::Origin;
 use prof_core::stack::Sampling;
 use prof_core::stay::Stay;
 use prof_core::{
     Batch, Context, Device, Error, Filter, Kind, Nanos, Outcome, Plan, Setup, Source, Sources,
     State, TypedTime, sched,
 };
-use prof_sources::{Header, Recorder, RecordingFile, host};
+use prof_sources::{Available, Header, Input, Recorder, RecordingFile, host};
 
 use crate::job::{Job, RunEngine};
 use crate::output::note;
@@ -34,7 +33,7 @@ pub(crate) struct Options {
     events: Vec<EventList>,
 
     /// Record stacks: of waits, their wakers, samples and the events of -e
-    #[arg(short = 'g', long)]
+    #[arg(short = 'g', long, conflicts_with = "input")]
     call_graph: bool,
 
     /// Leave user frames out
@@ -46,7 +45,7 @@ pub(crate) struct Options {
     no_kernel_callchain: bool,
 
     /// Also sample running threads this many times a second, for `prof profile`
-    #[arg(short = 'F', long = "freq", value_name = "HZ", value_parser = clap::value_parser!(u32).range(1..=25_000))]
+    #[arg(short = 'F', long = "freq", value_name = "HZ", conflicts_with = "input", value_parser = clap::value_parser!(u32).range(1..=25_000))]
     hertz: Option<u32>,
 
     /// With -g, take stacks only for longer waits. With --last, write a file after each
@@ -119,7 +118,7 @@ impl Record {
 }
 
 impl Job for Record {
-    fn device(&mut self, _: Option<(&Header, Vec<Origin>)>) -> Result<Box<dyn Device>> {
+    fn device(&mut self, file: Option<&Input>) -> Result<Box<dyn Device>> {
         let Options { than, last, call_graph, overwrite, .. } = self.options;
         ensure!(
             than.is_none() || call_graph || last.is_some(),
@@ -130,6 +129,7 @@ impl Job for Record {
             options: self.options.clone(),
             long_wait: self.long_wait.clone(),
             stay: None,
+            file: file.map(|file| (file.header().clone(), file.events().into())),
         }))
     }
 
@@ -184,6 +184,8 @@ struct Subscriber {
     options: Options,
     long_wait: Rc<Cell<Option<Stay>>>,
     stay: Option<Kind>,
+    /// With `--input`, what that has.
+    file: Option<(Header, Vec<Available>)>,
 }
 
 impl Subscriber {
@@ -204,7 +206,18 @@ impl Device for Subscriber {
     }
 
     fn init(&mut self, setup: &mut Setup) -> Outcome {
-        Selection::new(&self.options.events, None, self.options.call_graph, setup)?;
+        Selection::subscribe(&self.options.events, self.options.call_graph, setup)?;
+        // Another tool's events would double the scheduler's, so they are kept only if named.
+        let kept = self
+            .file
+            .iter()
+            .filter(|(header, _)| header.is_recording())
+            .flat_map(|(_, events)| events);
+        for event in kept {
+            for (kind, _) in setup.find(&event.origin)? {
+                setup.want_narrowed(kind, event.filter.clone(), event.with_stack);
+            }
+        }
         let last_stay = setup.offered().filter(|offer| offer.schema.name == Stay::NAME).last();
         self.stay = self.trigger().and(last_stay).map(|offer| offer.kind);
         let scheduler = [sched::SWITCH_IN, sched::SWITCH_OUT, sched::WAKEUP, sched::WAKING];
@@ -215,7 +228,11 @@ impl Device for Subscriber {
     fn filter(&self) -> Filter {
         let Options { call_graph, than, hertz, .. } = self.options;
         let mut filter = Filter::default();
-        filter.every_cpu = true;
+        (filter.every_cpu, filter.reasons) = (true, true);
+        if let Some((header, _)) = &self.file {
+            filter.stacks = header.stacks();
+            return filter;
+        }
         let stacks = &mut filter.stacks;
         (stacks.user, stacks.kernel) =
             (!self.options.no_user_callchain, !self.options.no_kernel_callchain);

@@ -1,7 +1,9 @@
 //! A run on a file.
 
+use std::time::Duration;
+
 use anyhow::{Context, Result, ensure};
-use crossbeam_channel::select;
+use crossbeam_channel::{after, never, select};
 use prof_core::{Nanos, Plan};
 use prof_sources::{Chunk, Header, Input, Replay, Scope};
 
@@ -13,6 +15,7 @@ use crate::signals::{self, Request};
 
 /// A leap in a trace's time of more windows than this is taken for damage.
 const MOST_EMPTY_WINDOWS: u64 = 1_000_000;
+const GRACE: Duration = Duration::from_millis(700);
 
 /// Returns the exit status.
 pub(crate) fn run(
@@ -58,7 +61,7 @@ struct Run<'a> {
 
 impl Run<'_> {
     fn feed(&mut self, replay: &Replay) -> Result<()> {
-        let requests = signals::listen()?;
+        let (requests, mut stop) = (signals::listen()?, never());
         while !self.engine.is_finished() && self.engine.output().flush() {
             select! {
                 recv(replay.chunks()) -> next => {
@@ -71,11 +74,13 @@ impl Run<'_> {
                     replay.hand_back(chunk);
                     progress::show(replay.progress());
                 }
+                recv(stop) -> _ => {
+                    self.notes.push("stopped by a signal before its end".into());
+                    break;
+                }
                 recv(requests) -> request => match request.context("the signal listener stopped")? {
-                    Request::Stop(_) => {
-                        self.notes.push("stopped by a signal before its end".into());
-                        break;
-                    }
+                    // Ctrl-C ends what writes to a pipe too, and its last events are then on their way.
+                    Request::Stop(_) => stop = after(if replay.progress().1.is_some() { Duration::ZERO } else { GRACE }),
                     Request::ShowCounters => show_counters(&self.engine.counters()),
                     Request::Dump | Request::Reap => {}
                 },

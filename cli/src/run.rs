@@ -1,14 +1,26 @@
 //! One run: builds the engine, hands it to its source, and sees the output through.
 
-use anyhow::{Context, Result, ensure};
-use prof_core::source::Catalog;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use prof_core::report::{Cell, Layout, Output, Report, Row, Style, Text};
+use prof_core::source::{Catalog, Origin};
 use prof_core::{Counters, Engine, Graph};
 use prof_sources::{Header, Input, KernelCatalog, Scope};
+use serde_json::json;
 
 use crate::args::{Common, Invocation};
 use crate::job::{Job, RunEngine};
-use crate::output::{Printer, Stamps, note};
+use crate::output::{Destination, Printer, Stamps, note};
 use crate::{live, replay};
+
+static PROBE_COST: Layout = Layout {
+    json_type: "probe_cost",
+    text: Text::Line(&[
+        Cell("the probes add about ", "cost_ns", Style::Micros),
+        Cell(" us to each call, as measured on one of prof's own", "", Style::Words("")),
+    ]),
+};
 
 /// Returns the exit status.
 pub(crate) fn run(Invocation { name, mut job, common }: Invocation) -> Result<u8> {
@@ -16,7 +28,7 @@ pub(crate) fn run(Invocation { name, mut job, common }: Invocation) -> Result<u8
     let input = open_input(&common)?;
     let header = input.as_ref().map(Input::header);
     let plan = common.plan(&scope, header)?;
-    let device = job.device(input.as_ref().map(|input| (input.header(), input.events())))?;
+    let device = job.device(input.as_ref())?;
     let stamps = Stamps::of(common.timestamps(), header);
     let printer = match job.has_own_output() {
         true => Printer::on_stderr(stamps)?,
@@ -26,7 +38,7 @@ pub(crate) fn run(Invocation { name, mut job, common }: Invocation) -> Result<u8
             stamps.with_steps(name == "show"),
         )?,
     };
-    let kernel = || Box::new(KernelCatalog::default()) as Box<dyn Catalog>;
+    let kernel = || Box::new(KernelCatalog::of(common.target())) as Box<dyn Catalog>;
     let mut graph = Graph::with_catalog(input.as_ref().map_or_else(kernel, Input::catalog));
     graph.add(&name, device, &[]);
     let mut engine = Engine::new(graph, plan.clone(), printer)?;
@@ -43,11 +55,15 @@ pub(crate) fn run(Invocation { name, mut job, common }: Invocation) -> Result<u8
 fn open_input(common: &Common) -> Result<Option<Input>> {
     let Some(path) = &common.input else { return Ok(None) };
     let open = || {
-        let is_output = |output| same_file::is_same_file(path, output).unwrap_or(false);
-        ensure!(!common.output.as_ref().is_some_and(is_output), "-o would destroy it");
+        let facts = if path == Path::new("-") {
+            rustix::fs::fstat(std::io::stdin())
+        } else {
+            rustix::fs::stat(path)
+        };
+        facts.iter().for_each(|facts| Destination::spare(facts.st_dev, facts.st_ino));
         let mut input = Input::open(path)?;
         common.clock_hz.map_or(Ok(()), |hertz| input.set_clock_hertz(hertz))?;
-        Ok(Some(input))
+        anyhow::Ok(Some(input))
     };
     open().with_context(|| format!("cannot read {path:?}"))
 }
@@ -61,6 +77,14 @@ pub(crate) fn conclude(
     fed: Result<()>,
 ) -> Result<bool> {
     engine.finish();
+    let has_probes = engine
+        .needs()
+        .subscriptions
+        .iter()
+        .any(|wanted| matches!(wanted.origin, Origin::Site { .. }));
+    if let Some(cost) = source.probe_cost_ns.filter(|_| has_probes) {
+        engine.output().report(Report::Row(Row::new(&PROBE_COST, &json!({ "cost_ns": cost }))?));
+    }
     let counters = engine.counters();
     let printed = engine.output().finish(&source.backend, &counters);
     let finished = fed.and_then(|()| job.finish(engine));

@@ -10,7 +10,7 @@ use prof_core::{
     Batch, Context, Device, Error, Filter, Kind, NameFilter, Nanos, Outcome, Schema, Setup,
     TypedTime, sched,
 };
-use prof_sources::Header;
+use prof_sources::{Header, Input};
 use rustc_hash::FxHashMap;
 use serde_json::json;
 
@@ -62,12 +62,12 @@ impl Instant {
 }
 
 impl Job for Options {
-    fn device(&mut self, file: Option<(&Header, Vec<Origin>)>) -> Result<Box<dyn Device>> {
-        let (header, origins) = file.context("show needs --input")?;
+    fn device(&mut self, file: Option<&Input>) -> Result<Box<dyn Device>> {
+        let file = file.context("show needs --input")?;
         Ok(Box::new(Show {
             options: self.clone(),
-            header: header.clone(),
-            origins,
+            header: file.header().clone(),
+            origins: file.events().iter().map(|event| event.origin.clone()).collect(),
             names: Vec::new(),
             types: FxHashMap::default(),
             times: Nanos(0)..=Nanos::NEVER,
@@ -154,7 +154,14 @@ impl Device for Show {
     fn init(&mut self, setup: &mut Setup) -> Outcome {
         let mut all: Vec<(Kind, Schema)> = Vec::new();
         // Another tool's trace has the scheduler's events as tracepoints.
-        all.extend(sched::kinds().filter(|_| self.header.is_recording()));
+        let is_there = |kind: Kind| match kind {
+            sched::CPU_SAMPLE => self.header.sample_hz.is_some(),
+            sched::LEAVING_STACK | sched::RESUMING_STACK | sched::WAKER_STACK => {
+                self.header.stacks_over_ns.is_some()
+            }
+            _ => self.header.is_recording(),
+        };
+        all.extend(sched::kinds().filter(|(kind, _)| is_there(*kind)));
         for origin in &self.origins {
             all.extend(setup.find(origin)?);
         }

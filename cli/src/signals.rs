@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use crossbeam_channel::{Receiver, bounded};
 use rustix::process::Signal;
-use signal_hook::consts::{SIGCHLD, SIGINT, SIGTERM, SIGUSR1, SIGUSR2, SIGXFSZ};
+use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGUSR2, SIGXFSZ};
 use signal_hook::iterator::SignalsInfo;
 use signal_hook::iterator::exfiltrator::WithRawSiginfo;
 
@@ -23,9 +23,12 @@ pub(crate) enum Request {
 }
 
 pub(crate) fn listen() -> Result<Receiver<Request>> {
-    let mut signals =
-        SignalsInfo::<WithRawSiginfo>::new([SIGINT, SIGTERM, SIGUSR1, SIGUSR2, SIGCHLD, SIGXFSZ])
-            .context("cannot catch signals")?;
+    // Under `nohup`, a hangup is to be ignored.
+    let hangup = (!prof_sources::host::ignores(SIGHUP)).then_some(SIGHUP);
+    let mut signals = SignalsInfo::<WithRawSiginfo>::new(
+        [SIGINT, SIGTERM, SIGUSR1, SIGUSR2, SIGCHLD, SIGXFSZ].into_iter().chain(hangup),
+    )
+    .context("cannot catch signals")?;
     let (requests, receiver) = bounded(256);
     let relay = move || {
         let mut first_stop: Option<Instant> = None;

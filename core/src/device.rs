@@ -98,6 +98,8 @@ pub struct Filter {
     /// Whether it takes events of all CPUs and applies [`Setup::cpus`] itself. Following a thread
     /// needs that: its wakeup may happen on any CPU.
     pub every_cpu: bool,
+    /// Whether it needs to know what blocked threads wait for.
+    pub reasons: bool,
     /// Which stacks to take. A source may take more.
     pub stacks: StackNeeds,
 }
@@ -108,6 +110,7 @@ impl Default for Filter {
             names: None,
             switch_outs: StateSet::ALL,
             every_cpu: false,
+            reasons: false,
             stacks: StackNeeds::default(),
         }
     }

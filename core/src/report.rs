@@ -214,6 +214,12 @@ pub enum Style {
     /// On lines of their own, the `stack` and `kernel_frames` of the object in this field, or of
     /// the row if the field's name is empty. Nothing, if there is no stack.
     Stack,
+    /// The value in brackets after a space, or nothing if the row lacks it.
+    Aside,
+    /// The field's share of the row's `states`, in percent. A row's shares add up to a hundred.
+    Share,
+    /// The last of a list of names, indented by the others.
+    Path,
     /// These words if the value is true, else nothing.
     Flag(&'static str),
 }

@@ -18,7 +18,7 @@ pub const LEAVE: Kind = Kind(1);
 pub const FOUND: Kind = Kind(2);
 /// The thread got a CPU. No fields.
 pub const SWITCH_IN: Kind = Kind(3);
-/// The thread left its CPU. The one field is the [`State`] that it went into.
+/// The thread left its CPU. See [`Left`].
 pub const SWITCH_OUT: Kind = Kind(4);
 /// The thread became runnable, perhaps for the first time. No fields.
 pub const WAKEUP: Kind = Kind(5);
@@ -45,6 +45,65 @@ pub(crate) fn stack_kind(moment: Moment) -> Option<Kind> {
     }
 }
 
+/// What a blocked thread waits for.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, NoUninit, CheckedBitPattern,
+)]
+#[repr(u8)]
+pub enum Reason {
+    /// It is not blocked, or the source does not say.
+    #[default]
+    None,
+    /// A lock or a condition in user space.
+    Futex,
+    /// A file system or a block device.
+    Disk,
+    /// A socket.
+    Net,
+    /// A pipe.
+    Pipe,
+    /// Any of several things, as in `epoll_wait`.
+    Poll,
+    /// A sleep of some length.
+    Timer,
+    /// A child process.
+    Child,
+    /// A page fault outside any system call.
+    Fault,
+    /// A signal or a tracer has stopped it.
+    Stopped,
+    /// Anything else.
+    Other,
+}
+
+impl Reason {
+    /// What reports call them, by number.
+    pub const NAMES: &[&str] = &[
+        "none", "futex", "disk", "net", "pipe", "poll", "timer", "child", "fault", "stopped",
+        "other",
+    ];
+
+    /// What reports call it, if there is one.
+    pub fn name(self) -> Option<&'static str> {
+        (self != Self::None).then(|| Self::NAMES[self as usize])
+    }
+
+    /// The field of a reason that lies at `offset` in an event.
+    pub fn field(offset: usize) -> (&'static str, usize, FieldType) {
+        ("reason", offset, FieldType::Symbol(Self::NAMES))
+    }
+}
+
+/// How a thread left its CPU.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, NoUninit, CheckedBitPattern)]
+#[repr(C)]
+pub struct Left {
+    /// The state that it went into.
+    pub state: State,
+    /// Known if a device's [filter](crate::Filter::reasons) asks for it.
+    pub reason: Reason,
+}
+
 /// What a census saw. The event's CPU is where the thread last ran.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, NoUninit, CheckedBitPattern)]
 #[repr(C)]
@@ -53,6 +112,8 @@ pub struct Found {
     pub state: State,
     /// Whether the kernel's counts show that it has not been switched since the census before.
     pub unmoved: bool,
+    /// What it waits for.
+    pub reason: Reason,
 }
 
 /// What sort of thing woke a thread.
@@ -137,10 +198,14 @@ pub(crate) fn schemas() -> Vec<Schema> {
         Schema::new("thread:leave", &[("exited", 0, FieldType::U8)]),
         Schema::new(
             "thread:found",
-            &[state, ("unmoved", offset_of!(Found, unmoved), FieldType::U8)],
+            &[
+                state,
+                ("unmoved", offset_of!(Found, unmoved), FieldType::U8),
+                Reason::field(offset_of!(Found, reason)),
+            ],
         ),
         Schema::new("thread:switch_in", &[]),
-        Schema::new("thread:switch_out", &[state]),
+        Schema::new("thread:switch_out", &[state, Reason::field(offset_of!(Left, reason))]),
         Schema::new("thread:wakeup", &[]),
         Schema::new("thread:waking", &Waker::fields(0)),
         Schema::new("thread:leaving_stack", &[stack]),

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::cpus::grown_to;
-use crate::sched::WakerKind;
+use crate::sched::{Reason, WakerKind};
 use crate::stack::{Frames, Moment, Stack, StackNeeds};
 use crate::{Comm, Cpu, Error, Gap, Kind, NameFilter, Nanos, Pid, Schema, State, StateSet, Thread};
 
@@ -23,6 +23,8 @@ pub struct Needs {
     pub wakeups: bool,
     /// Who wakes them.
     pub wakers: bool,
+    /// What they wait for.
+    pub reasons: bool,
     /// If given, only threads with these names matter.
     pub names: Option<NameFilter>,
     /// Stacks.
@@ -61,6 +63,63 @@ pub enum Origin {
     },
     /// Page faults. The fields are `address` and the user's `ip`.
     PageFaults,
+    /// The ends of those that succeed, with the same fields.
+    PageFaultEnds {
+        /// Those that had to read the page, or the others.
+        major: bool,
+    },
+    /// To be looked up only: every [site](Self::Site) that it takes to time some functions.
+    Calls {
+        /// A name or a glob, perhaps with `@` and a file.
+        pattern: String,
+    },
+    /// A probe in a function. The fields are the `stack_pointer` as at the function's entry, and
+    /// at an entry the `caller`'s address.
+    Site {
+        /// As in its source.
+        function: String,
+        /// The file that has it.
+        file: PathBuf,
+        /// The instruction's place in the file.
+        offset: u64,
+        /// What it shows.
+        role: Role,
+    },
+}
+
+/// What a probe in a function shows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    /// It has been called.
+    Enter,
+    /// It has returned, as a return probe tells.
+    Return,
+    /// It is at a return instruction.
+    Ret,
+    /// It is at a jump that may lead out of it.
+    Jump,
+    /// It has been called, and its first instruction leads out of it.
+    Pass,
+    /// It is one that leaves others, such as `longjmp`.
+    Leap,
+}
+
+impl Role {
+    const NAMES: [(Self, &str); 6] = [
+        (Self::Enter, "enter"),
+        (Self::Return, "return"),
+        (Self::Ret, "ret"),
+        (Self::Jump, "jump"),
+        (Self::Pass, "pass"),
+        (Self::Leap, "leap"),
+    ];
+
+    /// The role and the function that a site's event is named after.
+    pub fn of_event(name: &str) -> Option<(Self, &str)> {
+        let (role, function) = name.split_once(':')?;
+        Some((Self::NAMES.iter().find(|(_, known)| *known == role)?.0, function))
+    }
 }
 
 /// The event's name in reports.
@@ -76,6 +135,13 @@ impl fmt::Display for Origin {
                 write!(f, "u{}probe:{function}", ret(on_return))
             }
             Self::PageFaults => f.write_str("page-faults"),
+            Self::PageFaultEnds { major } => {
+                f.write_str(if *major { "major-faults" } else { "minor-faults" })
+            }
+            Self::Calls { pattern } => write!(f, "for calls of {pattern}"),
+            Self::Site { function, role, .. } => {
+                write!(f, "{}:{function}", Role::NAMES[*role as usize].1)
+            }
         }
     }
 }
@@ -172,6 +238,8 @@ pub struct CensusEntry {
     pub parent: Pid,
     /// Its state at some moment during the census.
     pub state: State,
+    /// What it was waiting for.
+    pub reason: Reason,
     /// A count that grows whenever it runs, if the kernel keeps one.
     pub switches: Option<u64>,
 }
@@ -186,6 +254,8 @@ pub enum What {
         prev: TaskKey,
         /// The state that it went into.
         state: State,
+        /// What it waits for.
+        reason: Reason,
         /// The thread that came.
         next: TaskKey,
     },

@@ -4,7 +4,7 @@ use std::mem::offset_of;
 
 use bytemuck::{CheckedBitPattern, NoUninit};
 
-use crate::sched::Waker;
+use crate::sched::{Reason, Waker};
 use crate::stack::StackId;
 use crate::{FieldType, Nanos, Schema, State};
 
@@ -23,7 +23,9 @@ pub struct Stay {
     pub state: State,
     /// Its state afterwards.
     pub next_state: State,
-    padding: [u8; 2],
+    /// What a blocked thread waited for.
+    pub reason: Reason,
+    padding: u8,
 }
 
 impl Stay {
@@ -35,7 +37,7 @@ impl Stay {
     /// the end of each window for each open stay, so later events can cover the same time.
     pub const PART: &str = "task-state:part";
 
-    /// A stay from its parts.
+    /// A stay with no reason.
     #[inline]
     pub fn new(
         state: State,
@@ -44,7 +46,7 @@ impl Stay {
         next_state: State,
         waker: Waker,
     ) -> Self {
-        Self { start, duration, waker, state, next_state, padding: [0; 2] }
+        Self { start, duration, waker, state, next_state, reason: Reason::None, padding: 0 }
     }
 
     /// The fields of a [part](Self::PART).
@@ -60,8 +62,9 @@ impl Stay {
             ("start", offset_of!(Self, start), FieldType::U64),
             ("duration", offset_of!(Self, duration), FieldType::U64),
             ("next_state", offset_of!(Self, next_state), state),
+            Reason::field(offset_of!(Self, reason)),
         ];
-        let fields = [own, Waker::fields(offset_of!(Self, waker))];
+        let fields = [&own[..], &Waker::fields(offset_of!(Self, waker))];
         Schema::new(Self::NAME, &fields[..1 + usize::from(with_waker)].concat())
     }
 }

@@ -3,13 +3,18 @@
 
 #![forbid(unsafe_code)]
 
+mod activity;
+mod call_time;
 mod columns;
 mod latency;
+mod microstate;
 mod multi_trace;
+mod oncpu;
 mod page_faults;
 mod profile;
 mod rundelay;
 mod stacks;
+mod stays;
 mod syscalls;
 mod task_state;
 mod threshold;

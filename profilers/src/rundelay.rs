@@ -60,7 +60,7 @@ impl Options {
     /// `task-state` comes first, so its stays are the first selector.
     fn lists(&self) -> Result<Vec<EventList>, Error> {
         let given = self.events.iter().cloned().map(EventList::only_untraced);
-        std::iter::once("task-state".parse()).chain(given).collect()
+        std::iter::once("task-state/--no-reasons/".parse()).chain(given).collect()
     }
 }
 

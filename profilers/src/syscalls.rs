@@ -6,8 +6,8 @@ use std::mem::offset_of;
 use bytemuck::{Pod, Zeroable};
 use prof_core::select::EventList;
 use prof_core::{
-    Batch, Context, Device, Error, Event, Extent, Field, FieldType, Filter, Gap, Nanos, Outcome,
-    PerThread, Schema, Setup, Sources, Window, sched,
+    Batch, Context, CpuSet, Device, Error, Event, Extent, Field, FieldType, Filter, Gap, Nanos,
+    Outcome, PerThread, Schema, Setup, Sources, Window, sched,
 };
 
 use crate::latency::{Form, Label, Latency, LatencyOptions, Span, Start};
@@ -90,6 +90,7 @@ enum Role {
 struct Syscalls {
     options: Options,
     latency: Latency,
+    cpus: Option<CpuSet>,
     roles: Vec<Role>,
     /// By thread, never by number: `rt_sigreturn` exits under another.
     open: PerThread<(Syscall, Start)>,
@@ -97,7 +98,13 @@ struct Syscalls {
 
 impl From<Options> for Syscalls {
     fn from(options: Options) -> Self {
-        Self { options, latency: Latency::default(), roles: Vec::new(), open: PerThread::default() }
+        Self {
+            options,
+            latency: Latency::default(),
+            cpus: None,
+            roles: Vec::new(),
+            open: PerThread::default(),
+        }
     }
 }
 
@@ -108,7 +115,7 @@ impl Options {
             lists = vec![ENTER.parse()?, EXIT.parse()?];
         }
         if !lists.iter().any(|list| list.names_profiler("task-state")) {
-            lists.push("task-state//untraced/".parse()?);
+            lists.push("task-state/--no-reasons/untraced/".parse()?);
         }
         Ok(lists)
     }
@@ -128,6 +135,7 @@ impl Device for Syscalls {
             None,
             setup,
         )?;
+        self.cpus = setup.cpus().cloned();
         let misuse = || {
             Error::new(format!(
                 "-e needs both {ENTER} and {EXIT}, and takes other events only if they are untraced"
@@ -155,7 +163,10 @@ impl Device for Syscalls {
     }
 
     fn filter(&self) -> Filter {
-        Latency::filter()
+        // A call counts on the CPU where it starts, and may end on any.
+        let mut filter = Latency::filter();
+        filter.every_cpu = true;
+        filter
     }
 
     fn sample(&mut self, batch: Batch, context: &mut Context) -> Outcome {
@@ -168,6 +179,11 @@ impl Device for Syscalls {
                 .map(|index| &self.roles[*index])
                 .find(|role| !matches!(role, Role::Other))
             {
+                Some(Role::Enter { .. })
+                    if self.cpus.as_ref().is_some_and(|cpus| !cpus.contains(event.cpu)) =>
+                {
+                    self.latency.give_up(self.open.take(event.thread).iter().count());
+                }
                 Some(Role::Enter { id, compat }) => {
                     let call = Syscall {
                         is_32_bit: compat.as_ref().and_then(number) == Some(1),

@@ -15,6 +15,7 @@ typedef _Bool bool;
 #define COMPILER_BARRIER() asm volatile("" ::: "memory")
 /* Keeps the compiler from dropping a bounds check that only the verifier needs. */
 #define FORGET_BOUNDS(variable) asm volatile("" : "+r"(variable))
+enum { FIELD_OFFSET = 0, FIELD_SIZE = 1, FIELD_LEFT_SHIFT = 4 };
 #define FIELD_EXISTS(field) __builtin_preserve_field_info(field, 2)
 
 enum { MAP_ARRAY = 2, MAP_RINGBUF = 27, MAP_MMAPABLE = 1 << 10 };
@@ -32,6 +33,8 @@ enum {
 #define CLONE_INTO_CGROUP 0x200000000ULL
 #define DEEPEST_PID_NAMESPACE 32
 
+enum { FILE_TYPE = 0170000, FIFO = 0010000, BLOCK_DEVICE = 0060000, REGULAR = 0100000, SOCKET = 0140000 };
+#define IN_32_BIT_CALL 0x2 /* in x86's thread status */
 #define IN_SOFTIRQ 0x100 /* in the preemption count */
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
@@ -81,6 +84,7 @@ struct sched_entity {
 };
 struct thread_info {
     u32 cpu;
+    u32 status; /* x86's */
     union {
         u64 preempt_count; /* arm64 keeps it here, x86 per CPU */
     };
@@ -93,10 +97,24 @@ struct mm_struct {
 };
 /* These two are x86's. */
 struct pt_regs {
-    unsigned long ip, sp, bp, di;
+    unsigned long ip, sp, bp, di, bx, orig_ax;
 };
 struct thread_struct {
     unsigned long fsbase;
+};
+
+struct inode {
+    u16 i_mode;
+};
+struct file {
+    struct inode *f_inode;
+};
+struct fdtable {
+    u32 max_fds;
+    struct file **fd;
+};
+struct files_struct {
+    struct fdtable *fdt;
 };
 
 struct task_struct {
@@ -104,6 +122,7 @@ struct task_struct {
     u32 __state;
     int exit_state;
     u8 on_cpu; /* an int in older kernels, so only its address is taken */
+    unsigned in_iowait : 1;
     int pid;
     int tgid;
     char comm[16];
@@ -116,6 +135,7 @@ struct task_struct {
     struct pid *thread_pid;
     struct css_set *cgroups;
     struct mm_struct *mm;
+    struct files_struct *files;
     struct thread_struct thread;
 };
 

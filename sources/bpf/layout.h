@@ -3,9 +3,12 @@
 #include "kernel.h"
 
 #define MOST_CGROUPS 64
+#define CALLS 512
 #define TID_BITS 22 /* the kernel's limit on pid_max */
 
 enum state { RUNNING, RUN_DELAY, SLEEPING, UNINTERRUPTIBLE, STOPPED, TRACED, IDLE, PARKED, DEAD };
+/* The last two are classes of system call, which come to one of the others. */
+enum reason { NO_REASON, FUTEX, DISK, NET, PIPE, POLL, TIMER, CHILD, FAULT, BY_STOP, OTHER, BY_FILE = 14, FILE_SYSTEM };
 enum moment { NEVER, LEAVING, RESUMING, WAKING_UP, SAMPLED, MOMENTS };
 enum waker { BY_UNKNOWN, BY_TASK, BY_TIMER, BY_IRQ, BY_SOFTIRQ };
 
@@ -32,7 +35,9 @@ struct settings {
     u8 user_stacks;
     u8 kernel_stacks;
     u8 sample_callers;
-    u8 padding[6];
+    u8 reasons;
+    u8 padding[5];
+    u8 calls[2][CALLS]; /* each system call's class, then each 32-bit one's */
 };
 
 struct losses {
@@ -65,7 +70,7 @@ enum slot_kind { SWITCH, WAKEUP, WAKING };
 struct slot {
     u64 time;
     u32 subject; /* kind << 28 | state or waker << 24 | tid */
-    u32 other;   /* the next thread, or the one on the CPU */
+    u32 other;   /* reason << 24 | the next thread; or the one on the CPU */
 };
 
 enum notice_kind { BORN, RENAMED, EXEC, MOVED, LISTED };
@@ -85,7 +90,8 @@ struct notice {
     u8 state;
     u8 verdict;
     u8 whole_process;
-    u8 padding[6];
+    u8 reason;
+    u8 padding[5];
     char comm[16];
 };
 

@@ -1,6 +1,7 @@
 /* Records the scheduler's events. Rebuild with ./build after a change.
  *
  * A tracepoint program's argument is the array of the tracepoint's own arguments. */
+#include "reasons.h"
 #include "rings.h"
 #include "scope.h"
 #include "stacks.h"
@@ -42,7 +43,8 @@ int sched_switch(u64 *arguments)
     struct ring *ring = ring_of(cpu);
     if (!ring)
         return 0;
-    u64 time = write_slot(ring, cpu, SWITCH, state, prev->pid, next->pid);
+    u32 reason = starts_wait ? wait_reason(prev, state) : NO_REASON;
+    u64 time = write_slot(ring, cpu, SWITCH, state, prev->pid, reason << 24 | next->pid);
     if (settings.wait_stacks && starts_wait && prev->pid) {
         note_waiting(prev->pid, time);
         if (settings.wait_stacks == LEAVING)
@@ -244,6 +246,7 @@ int census(struct bpf_iter__task *context)
         .other = visible_id(task->real_parent->group_leader),
         .state = READ(task->on_cpu) ? RUNNING : blocked_state(task, task->__state),
     };
+    notice.reason = wait_reason(task, notice.state);
     describe(&notice, task);
     bpf_seq_write(context->meta->seq, &notice, sizeof notice);
     return 0;

@@ -5,8 +5,8 @@ use globset::Glob;
 use prof_core::source::{Catalog, Origin};
 use prof_core::{Error, FieldType, Schema};
 
-use crate::probes;
 use crate::tracefs::{Format, Tracefs};
+use crate::{Target, calls, probes};
 
 /// A probe's fields start after those that every event has.
 const PROBE_FIELDS: usize = 8;
@@ -15,9 +15,15 @@ const PROBE_FIELDS: usize = 8;
 #[derive(Default)]
 pub struct KernelCatalog {
     tracefs: Option<Tracefs>,
+    target: Target,
 }
 
 impl KernelCatalog {
+    /// One that finds functions in these programs.
+    pub fn of(target: Target) -> Self {
+        Self { tracefs: None, target }
+    }
+
     fn tracefs(&mut self) -> Result<&Tracefs> {
         let opened = self
             .tracefs
@@ -55,6 +61,14 @@ impl KernelCatalog {
         };
         let schema = match origin {
             Origin::Tracepoint { .. } => return self.find_tracepoints(&name),
+            Origin::Calls { pattern } => {
+                probes::Pmu::find("uprobe")?;
+                let fields =
+                    [("stack_pointer", 0, FieldType::ADDRESS), ("caller", 8, FieldType::ADDRESS)];
+                let describe =
+                    |site: Origin| (site.clone(), Schema::new(&site.to_string(), &fields));
+                return Ok(calls::find(pattern, &self.target)?.into_iter().map(describe).collect());
+            }
             Origin::Kprobe { on_return, .. } => {
                 probes::Pmu::find("kprobe")?;
                 probe(*on_return)

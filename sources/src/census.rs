@@ -5,6 +5,7 @@ use std::io::Read;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use prof_core::sched::Reason;
 use prof_core::source::{CensusEntry, Sighting, TaskKey};
 use prof_core::{Comm, Cpu, Pid, State, Thread, Tid};
 
@@ -70,6 +71,14 @@ pub(crate) fn from_proc(
     Ok(listed.into_iter().map(|(listing, _)| listing).collect())
 }
 
+/// What a blocked thread waits for, by the function that /proc says it is in.
+pub(crate) fn wait_reason(Thread { pid, tid, .. }: Thread, state: State) -> Reason {
+    let mut buffer = [0; 128];
+    let function =
+        read_small(pid, tid, "wchan", &mut buffer).and_then(|name| str::from_utf8(name).ok());
+    function.map_or(Reason::None, |name| crate::reasons::of_function(name, state))
+}
+
 fn numbered(directory: &str) -> std::io::Result<Vec<u32>> {
     let entries = fs::read_dir(directory)?.flatten();
     Ok(entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect())
@@ -108,7 +117,13 @@ fn parse_stat(pid: Pid, tid: Tid, stat: &[u8]) -> Option<(Listing, u64)> {
     }
     let thread = Thread { tid, pid, comm: Comm::new(name) };
     let sighting = Sighting::new(TaskKey(tid.0), thread, None);
-    let entry = CensusEntry { sighting, parent: Pid(number(4)? as u32), state, switches: None };
+    let entry = CensusEntry {
+        sighting,
+        parent: Pid(number(4)? as u32),
+        state,
+        reason: Reason::None,
+        switches: None,
+    };
     let listing = Listing { entry, cpu: Cpu(number(39)? as u16), started: number(22)? };
     (state != State::Dead).then_some((listing, number(14)? + number(15)?))
 }

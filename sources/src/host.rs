@@ -68,6 +68,12 @@ pub fn raise_priority() {
     let _ = rustix::process::setpriority_process(Some(rustix::thread::gettid()), -20);
 }
 
+/// Whether this process was told to ignore a signal.
+pub fn ignores(signal: i32) -> bool {
+    let status = procfs::process::Process::myself().and_then(|own| own.status());
+    status.is_ok_and(|status| status.sigign >> (signal - 1) & 1 != 0)
+}
+
 /// Raises the soft limit on open files, if that many more would not fit under it.
 pub(crate) fn allow_more_descriptors(count: usize) {
     let mut limit = getrlimit(Resource::Nofile);

@@ -18,6 +18,7 @@
 
 mod backend;
 mod bpf;
+mod calls;
 mod catalog;
 mod census;
 mod cgroups;
@@ -27,6 +28,7 @@ mod launch;
 mod live;
 mod perf;
 mod probes;
+mod reasons;
 mod recording;
 mod records;
 mod scope;
@@ -34,11 +36,12 @@ mod stacks;
 mod tracefs;
 
 pub use backend::{Backend, Settings};
+pub use calls::Target;
 pub use catalog::KernelCatalog;
 pub use cgroups::Cgroups;
-pub use input::{Caveats, Chunk, Clock, Header, Input, Replay};
+pub use input::{Available, Caveats, Chunk, Clock, Header, Input, Replay};
 pub use launch::{LaunchError, Launched};
 pub use live::{Live, Started};
 pub use recording::{Recorder, RecordingFile, Written};
-pub use scope::Scope;
+pub use scope::{Resumed, Scope};
 pub use stacks::Namer;

@@ -13,7 +13,7 @@ use std::thread::JoinHandle;
 
 use anyhow::{Context, Result};
 use crossbeam_channel::{Receiver, Sender, TryRecvError, bounded};
-use prof_core::source::{CensusEntry, Coverage, Needs, Record, Round, What};
+use prof_core::source::{CensusEntry, Coverage, Needs, Origin, Record, Round, What};
 use prof_core::{Cpu, Nanos, Pid};
 use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
 
@@ -52,6 +52,8 @@ pub struct Started {
     pub passed_over: Vec<(Backend, anyhow::Error)>,
     /// Where it had to settle for less.
     pub notes: Vec<String>,
+    /// If functions are probed, what that adds to a call.
+    pub probe_cost: Option<Nanos>,
 }
 
 struct Signals {
@@ -66,6 +68,10 @@ impl Live {
     /// launched from the thread that calls this.
     pub fn start(scope: Scope, needs: &Needs, settings: &Settings) -> Result<Self> {
         scope.check()?;
+        let has_sites =
+            needs.subscriptions.iter().any(|wanted| matches!(wanted.origin, Origin::Site { .. }));
+        // If that fails, so will the probes themselves, with a better message.
+        let probe_cost = has_sites.then(|| crate::calls::measure_cost().ok()).flatten();
         let Opened { backend, tap, passed_over, mut notes } =
             backend::open(&scope, needs, settings)?;
         let stacks = needs
@@ -77,8 +83,14 @@ impl Live {
         let traced = (!needs.subscriptions.is_empty()).then(open_traced).transpose()?;
         let alarm = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
         let signals = Arc::new(Signals { alarm, end: u64::MAX.into(), census: false.into() });
-        let started =
-            Started { time: host::now(), coverage: tap.coverage(), backend, passed_over, notes };
+        let started = Started {
+            time: host::now(),
+            coverage: tap.coverage(),
+            backend,
+            passed_over,
+            notes,
+            probe_cost,
+        };
 
         // Wakers can be anyone, so then every thread's name is needed.
         let only = scope.first_processes().filter(|_| !needs.wakers);
@@ -241,8 +253,8 @@ impl Reader {
             );
         }
         let end = host::now();
+        round.push(CENSUS_BUFFER, Record::new(end, Cpu(0), What::CensusEnd(start)));
         if !is_first {
-            round.push(CENSUS_BUFFER, Record::new(end, Cpu(0), What::CensusEnd(start)));
             self.next_census = start + Nanos((end - start).0 * CENSUS_SHARE);
         }
         Ok(entries)

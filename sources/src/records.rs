@@ -3,7 +3,7 @@
 //! A plain push builds the record on the stack in pieces and then copies it whole, which stalls the
 //! CPU for longer than decoding takes. These push a constant, and write the pieces over it.
 
-use prof_core::sched::WakerKind;
+use prof_core::sched::{Reason, WakerKind};
 use prof_core::source::{Record, TaskKey, What};
 use prof_core::{Cpu, Nanos, State};
 
@@ -21,14 +21,19 @@ impl Appender<'_> {
     }
 
     #[inline(always)]
-    pub(crate) fn switch(&mut self, from: TaskKey, into: State, to: TaskKey) {
+    pub(crate) fn switch(&mut self, from: TaskKey, into: State, why: Reason, to: TaskKey) {
         const BLANK: Record = Record::new(
             Nanos(0),
             Cpu(0),
-            What::Switch { prev: NOBODY, state: State::Running, next: NOBODY },
+            What::Switch {
+                prev: NOBODY,
+                state: State::Running,
+                reason: Reason::None,
+                next: NOBODY,
+            },
         );
-        if let What::Switch { prev, state, next } = self.blank(BLANK) {
-            (*prev, *state, *next) = (from, into, to);
+        if let What::Switch { prev, state, reason, next } = self.blank(BLANK) {
+            (*prev, *state, *reason, *next) = (from, into, why, to);
         }
     }
 

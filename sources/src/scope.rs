@@ -1,8 +1,10 @@
 //! Whose threads a run watches.
 
 use anyhow::{Result, bail, ensure};
-use prof_core::source::{CensusEntry, Membership};
+use prof_core::source::{CensusEntry, Membership, Sighting};
 use prof_core::{Pid, Thread, Tid};
+
+use rustc_hash::FxHashSet;
 
 use crate::{Cgroups, census, host};
 
@@ -21,15 +23,81 @@ pub enum Scope {
         tids: Vec<Tid>,
         /// Whether the processes that `pids` start later join.
         children: bool,
+        /// For a run that goes on after a pause.
+        resumed: Option<Resumed>,
     },
     /// Those in some cgroups, for as long as they are.
     Cgroups(Cgroups),
 }
 
+/// What it takes to find the processes that joined a scope while nothing was watching.
+#[derive(Clone, Debug)]
+pub struct Resumed {
+    /// Those that were outside it before, whoever their parent is.
+    outsiders: FxHashSet<Pid>,
+}
+
 impl Scope {
+    /// The same scope for after a pause, given the threads that were alive before.
+    pub fn resumed(&self, threads: &[Sighting]) -> Self {
+        let children = match self {
+            Self::System | Self::Cgroups(_) => return self.clone(),
+            Self::Launched => true,
+            Self::Attached { children, .. } => *children,
+        };
+        let having = |wanted: &'static [Membership]| {
+            let chosen = threads
+                .iter()
+                .filter(|one| one.membership.is_some_and(|own| wanted.contains(&own)));
+            chosen.map(|one| one.thread)
+        };
+        let mut pids: FxHashSet<_> =
+            having(&[Membership::Process, Membership::Family]).map(|thread| thread.pid).collect();
+        let outsiders =
+            threads.iter().map(|one| one.thread.pid).filter(|pid| !pids.contains(pid)).collect();
+        // prof adopts a launched command's orphans.
+        pids.extend(matches!(self, Self::Launched).then(host::own_pid));
+        let tids = having(&[Membership::Thread]).map(|thread| thread.tid).collect();
+        Self::Attached {
+            pids: pids.into_iter().collect(),
+            tids,
+            children,
+            resumed: Some(Resumed { outsiders }),
+        }
+    }
+
+    /// Whether it is of chosen processes and threads, all of which have gone.
+    pub fn has_gone(&self) -> bool {
+        let Self::Attached { pids, tids, .. } = self else { return false };
+        let mut all = pids.iter().map(|pid| Tid(pid.0)).chain(tids.iter().copied());
+        host::proc_is_ours() && all.all(|tid| census::process_of(tid).is_none())
+    }
+
+    /// The processes that are in scope by descent since a pause.
+    fn newcomers(&self, entries: &[CensusEntry]) -> FxHashSet<Pid> {
+        let Self::Attached { pids, children: true, resumed: Some(resumed), .. } = self else {
+            return FxHashSet::default();
+        };
+        let mut family: FxHashSet<Pid> = pids.iter().copied().collect();
+        loop {
+            let is_new = |entry: &&CensusEntry| {
+                let pid = entry.sighting.thread.pid;
+                family.contains(&entry.parent)
+                    && !family.contains(&pid)
+                    && !resumed.outsiders.contains(&pid)
+            };
+            let generation: Vec<_> =
+                entries.iter().filter(is_new).map(|entry| entry.sighting.thread.pid).collect();
+            if generation.is_empty() {
+                return family;
+            }
+            family.extend(generation);
+        }
+    }
+
     /// Checks that the processes and threads named exist, with no need of privilege.
     pub(crate) fn check(&self) -> Result<()> {
-        let Self::Attached { pids, tids, .. } = self else { return Ok(()) };
+        let Self::Attached { pids, tids, resumed: None, .. } = self else { return Ok(()) };
         if !host::proc_is_ours() {
             return Ok(());
         }
@@ -50,7 +118,7 @@ impl Scope {
 
     /// Checks that the first census found everyone who was named.
     pub(crate) fn check_found(&self, entries: &[CensusEntry]) -> Result<()> {
-        let Self::Attached { pids, tids, .. } = self else { return Ok(()) };
+        let Self::Attached { pids, tids, resumed: None, .. } = self else { return Ok(()) };
         let found = |test: &dyn Fn(&Thread) -> bool| {
             entries.iter().any(|entry| test(&entry.sighting.thread))
         };
@@ -67,6 +135,7 @@ impl Scope {
     pub(crate) fn first_processes(&self) -> Option<Vec<Pid>> {
         match self {
             Self::Launched => Some(Vec::new()),
+            Self::Attached { resumed: Some(_), .. } => None,
             Self::Attached { pids, tids, .. } => {
                 let owners = tids.iter().filter_map(|tid| census::process_of(*tid));
                 Some(pids.iter().copied().chain(owners).collect())
@@ -77,7 +146,7 @@ impl Scope {
 
     /// The thread's membership, if `-p` or `-t` names it.
     pub(crate) fn names(&self, thread: &Thread) -> Option<Membership> {
-        let Self::Attached { pids, tids, children } = self else { return None };
+        let Self::Attached { pids, tids, children, .. } = self else { return None };
         let by_process = if *children { Membership::Family } else { Membership::Process };
         let by_thread = tids.contains(&thread.tid).then_some(Membership::Thread);
         pids.contains(&thread.pid).then_some(by_process).or(by_thread)
@@ -91,7 +160,7 @@ impl Scope {
             Self::Cgroups(cgroups) => cgroups.threads(),
             _ => Default::default(),
         };
-        let own = host::own_pid();
+        let (own, newcomers) = (host::own_pid(), self.newcomers(entries));
         for entry in entries {
             let Thread { tid, pid, .. } = entry.sighting.thread;
             entry.sighting.membership = match self {
@@ -100,6 +169,7 @@ impl Scope {
                 Self::Cgroups(_) => Some(if in_cgroups.contains(&tid) { Family } else { Outside }),
                 Self::Launched if !is_first && entry.parent == own => Some(Family),
                 _ if !is_first => None,
+                _ if newcomers.contains(&pid) => Some(Family),
                 _ => self.names(&entry.sighting.thread).or(Some(Outside)),
             };
         }

@@ -1,5 +1,6 @@
 //! A random scheduler for any number of CPUs, which knows the right answers.
 
+use prof_core::sched::Reason;
 use prof_core::source::{Record, Round, TaskKey, What};
 use prof_core::{Cpu, Gap, GapCause, Nanos, State, Tid};
 use rand::rngs::SmallRng;
@@ -186,7 +187,10 @@ impl Machine {
         };
         let key = |task: Option<Task>| TaskKey(task.map_or(0, |task| task.tid));
         if prev.or(next).is_some() {
-            self.record(cpu, What::Switch { prev: key(prev), state, next: key(next) });
+            self.record(
+                cpu,
+                What::Switch { prev: key(prev), state, reason: Reason::None, next: key(next) },
+            );
         }
         if let Some(mut task) = prev {
             self.change(&mut task, state);

@@ -7,8 +7,9 @@ use std::io::{self, IsTerminal, Write};
 use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 pub(crate) struct Destination {
@@ -19,7 +20,15 @@ pub(crate) struct Destination {
     written: bool,
 }
 
+/// The device and inode of the input.
+static SPARED: OnceLock<(u64, u64)> = OnceLock::new();
+
 impl Destination {
+    /// Keeps any output from going to this file.
+    pub(crate) fn spare(device: u64, inode: u64) {
+        let _ = SPARED.set((device, inode));
+    }
+
     pub(super) fn stream(stream: impl AsFd) -> Result<Self> {
         let file =
             stream.as_fd().try_clone_to_owned().context("cannot write to standard output")?;
@@ -33,6 +42,11 @@ impl Destination {
         let created = path.symlink_metadata().is_err();
         let file = File::options().write(true).create(true).truncate(false).open(path);
         let file = file.with_context(|| format!("cannot write to {path:?}"))?;
+        let facts = file.metadata()?;
+        ensure!(
+            !facts.is_file() || SPARED.get() != Some(&(facts.dev(), facts.ino())),
+            "{path:?} is the input, and writing would destroy it"
+        );
         Ok(Self { file, path: Some(path.into()), created, written: false })
     }
 

@@ -19,6 +19,7 @@ impl Table {
         let usual_width = |column: &Cell| match column.2 {
             Style::Micros => 12,
             Style::Number | Style::Percent => 7,
+            Style::Share => 5,
             _ => 0,
         };
         let mut table = Self {
@@ -43,8 +44,10 @@ impl Table {
             let mut line = String::new();
             for ((cell, width), column) in row.split('\t').zip(&self.widths).zip(self.columns) {
                 let padding = " ".repeat(width - cell.width());
-                let aligns_right =
-                    matches!(column.2, Style::Number | Style::Micros | Style::Percent);
+                let aligns_right = matches!(
+                    column.2,
+                    Style::Number | Style::Micros | Style::Percent | Style::Share
+                );
                 line.extend(if aligns_right {
                     [&padding, cell, " "]
                 } else {

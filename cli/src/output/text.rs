@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use prof_core::report::{Cell, Report, Row, Style, Text};
 use prof_core::{Counters, CpuSet, Gap, GapCause, Nanos, Thread, Window};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::stack_text::StackTexts;
 use super::stamps::Stamps;
@@ -252,16 +252,44 @@ fn render(stamps: &Stamps, row: &Row, &Cell(_, field, style): &Cell) -> String {
     if let Style::Words(words) = style {
         return words.into();
     }
-    let Some(value) = row.fields().get(field) else { return "-".into() };
+    if style == Style::Share {
+        return share(row.fields().get("states").and_then(Value::as_object), field);
+    }
+    let absent = if style == Style::Aside { "" } else { "-" };
+    let Some(value) = row.fields().get(field) else { return absent.into() };
     match (style, value.as_u64().map(Nanos)) {
         (Style::Micros, Some(span)) => stamps.span(span),
         (Style::Time, Some(time)) => stamps.within_line(time),
         (Style::Flag(words), _) => if *value == true { words } else { "" }.into(),
         (Style::Percent, _) => format!("{:.2}", value.as_f64().unwrap_or_default()),
         (Style::States, _) => format!(" {}", describe_states(stamps, value)),
+        (Style::Aside, _) => format!(" ({})", plain(value)),
+        (Style::Path, _) => {
+            let (last, outer) =
+                value.as_array().and_then(|names| names.split_last()).unwrap_or((value, &[]));
+            "  ".repeat(outer.len()) + &plain(last)
+        }
         (Style::Waker, _) => describe_waker(value),
         _ => plain(value),
     }
+}
+
+/// One state's percentage, to a tenth. The tenths left over go to the largest remainders, so that
+/// all of them add up to a hundred.
+fn share(states: Option<&Map<String, Value>>, wanted: &str) -> String {
+    let times = states
+        .into_iter()
+        .flatten()
+        .map(|(name, time)| (name, u128::from(time.as_u64().unwrap_or(0))));
+    let total = times.clone().map(|(_, time)| time).sum::<u128>().max(1);
+    let mut parts: Vec<_> =
+        times.map(|(name, time)| (1_000 * time % total, 1_000 * time / total, name)).collect();
+    parts.sort_by_key(|(remainder, ..)| std::cmp::Reverse(*remainder));
+    let spare = 1_000 - parts.iter().map(|(_, tenths, _)| tenths).sum::<u128>();
+    let found = parts.iter().zip(0..).find(|((.., name), _)| *name == wanted);
+    found.map_or("-".into(), |((_, tenths, _), rank)| {
+        format!("{:.1}", (tenths + u128::from(rank < spare)) as f64 / 10.0)
+    })
 }
 
 fn plain(value: &Value) -> String {

@@ -40,7 +40,10 @@ fn lane_of(thread: Thread, by_ids: &mut FxHashMap<(Pid, Tid), u32>, lanes: &mut 
 impl Device for Collector {
     fn sources(&self) -> Result<Sources, Error> {
         let filter = self.names.as_ref().map(|names| format!("--filter={names}"));
-        Ok(vec![Source::new("task-state", filter.as_deref().into_iter().chain(["--wakers"]))])
+        Ok(vec![Source::new(
+            "task-state",
+            filter.as_deref().into_iter().chain(["--wakers", "--no-reasons"]),
+        )])
     }
 
     fn init(&mut self, setup: &mut Setup) -> Outcome {

@@ -12,9 +12,8 @@ use std::path::Path;
 use std::rc::Rc;
 
 use anyhow::{Context, Result, bail, ensure};
-use prof_core::source::Origin;
 use prof_core::{Device, NameFilter};
-use prof_sources::Header;
+use prof_sources::Input;
 
 use crate::job::{Job, RunEngine};
 use crate::output::{Destination, note};
@@ -59,7 +58,7 @@ impl Timeline {
 }
 
 impl Job for Timeline {
-    fn device(&mut self, file: Option<(&Header, Vec<Origin>)>) -> Result<Box<dyn Device>> {
+    fn device(&mut self, file: Option<&Input>) -> Result<Box<dyn Device>> {
         let ending = self.path.extension().unwrap_or_default().to_ascii_lowercase();
         let form = match ending.to_str() {
             Some("svg") => Form::Svg,
@@ -67,7 +66,7 @@ impl Job for Timeline {
             Some("pftrace" | "perfetto-trace") => Form::Perfetto,
             _ => bail!("{:?} must end in .svg, .html or .pftrace", self.path),
         };
-        let in_cycles = file.is_some_and(|(header, _)| header.is_in_cycles());
+        let in_cycles = file.is_some_and(|file| file.header().is_in_cycles());
         ensure!(
             !in_cycles || form != Form::Perfetto,
             "Perfetto needs times, not cycles; give --clock-hz"

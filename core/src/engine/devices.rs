@@ -11,11 +11,15 @@ use super::{NodeId, Threads};
 use crate::bridge::{self, Emitted, Occasion};
 use crate::event::Span;
 use crate::report::{Output, Report};
+use crate::sched::{Left, Reason};
 use crate::stack::{StackId, Stacks};
 use crate::{
     Batch, Comm, Context, Cpu, Device, Event, Gap, GapCause, Kind, Nanos, Outcome, Payload, Pid,
     State, Thread, ThreadId, Tid, Window, sched,
 };
+
+const REASONS: u8 = Reason::NAMES.len() as u8;
+const LEFTS: usize = State::ALL.len() * REASONS as usize;
 
 /// An instance: its node, and its place among that node's.
 #[derive(Clone, Copy)]
@@ -30,11 +34,12 @@ pub(super) struct Devices<O> {
     pub(super) stacks: Stacks,
     pub(super) nodes: Vec<Node>,
     pub(super) kinds: Kinds,
-    /// Each state's number, for switch-outs to point to, then the fields of the events in inboxes.
+    /// Every [`Left`], for switch-outs to point to, then the fields of the events in inboxes.
     bytes: Vec<u8>,
     pub(super) emitted: Emitted,
     /// Reports made during `sample`, held to be put in time order across devices.
     held: Vec<Report>,
+    is_muted: bool,
 }
 
 impl<O: Output> Devices<O> {
@@ -47,9 +52,10 @@ impl<O: Output> Devices<O> {
             stacks: Stacks::default(),
             nodes: Vec::new(),
             kinds: Kinds { schemas: sched::schemas(), subscriptions: Vec::new(), catalog: None },
-            bytes: State::ALL.iter().map(|state| *state as u8).collect(),
+            bytes: (0..LEFTS as u8).flat_map(|index| [index / REASONS, index % REASONS]).collect(),
             emitted: Emitted::default(),
             held: Vec::new(),
+            is_muted: false,
         }
     }
 
@@ -82,8 +88,14 @@ impl<O: Output> Devices<O> {
     }
 
     #[inline(always)]
-    pub(super) fn offer_switch_out(&mut self, thread: Handle, cpu: Cpu, state: State) -> bool {
-        let payload = Span { offset: state as u32, length: 1 };
+    pub(super) fn offer_switch_out(
+        &mut self,
+        thread: Handle,
+        cpu: Cpu,
+        Left { state, reason }: Left,
+    ) -> bool {
+        let payload =
+            Span { offset: 2 * (state as u32 * REASONS as u32 + reason as u32), length: 2 };
         self.offer_to(sched::SWITCH_OUT, thread, cpu, payload, |node| {
             node.filter.switch_outs.contains(state)
         })
@@ -113,7 +125,7 @@ impl<O: Output> Devices<O> {
     ) -> bool {
         let payload = Span::append_bytes(&mut self.bytes, fields);
         let event = Event { stack, ..self.event(kind, thread, cpu, payload) };
-        self.nodes.iter_mut().fold(false, |taken, node| node.offer(event) || taken)
+        self.nodes.iter_mut().fold(false, |taken, node| node.offer(event) | taken)
     }
 
     #[inline]
@@ -200,6 +212,14 @@ impl<O: Output> Devices<O> {
         self.for_each(Self::interval);
     }
 
+    /// Ends the window, and throws away what the devices have to say of it.
+    pub(super) fn discard_window(&mut self) {
+        self.flush();
+        self.is_muted = true;
+        self.end_window();
+        self.is_muted = false;
+    }
+
     pub(super) fn close_all(&mut self) {
         self.for_each(Self::close);
     }
@@ -207,7 +227,7 @@ impl<O: Output> Devices<O> {
     /// Shows every device its inbox.
     pub(super) fn flush(&mut self) {
         (0..self.nodes.len()).for_each(|index| self.deliver(index));
-        self.bytes.truncate(State::ALL.len());
+        self.bytes.truncate(2 * LEFTS);
         self.stacks.clear();
         self.release_held();
         let nodes = &mut self.nodes;
@@ -215,6 +235,9 @@ impl<O: Output> Devices<O> {
     }
 
     fn release_held(&mut self) {
+        if self.is_muted {
+            return self.held.clear();
+        }
         self.held.sort_by_key(|report| match report {
             Report::Row(row) => row.time().unwrap_or(Nanos::NEVER),
             Report::Events(events) => events.within.map_or(Nanos::NEVER, |window| window.end),
@@ -346,7 +369,11 @@ impl<O: Output> Devices<O> {
         let mut services = Running {
             threads: &self.threads,
             stacks: &mut self.stacks,
-            output: if events.is_some() { &mut self.held } else { &mut self.output },
+            output: if events.is_some() || self.is_muted {
+                &mut self.held
+            } else {
+                &mut self.output
+            },
         };
         let mut context =
             bridge::context(occasion, &self.kinds.schemas, &mut self.emitted, &mut services);

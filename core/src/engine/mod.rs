@@ -12,7 +12,7 @@ mod wiring;
 pub use graph::{Graph, NodeId};
 
 use crate::report::{Output, Report};
-use crate::source::{Coverage, Needs, Record, Round, What, Witness};
+use crate::source::{Coverage, Needs, Record, Round, Sighting, What, Witness};
 use crate::stack::Resolver;
 use crate::{CpuSet, Error, Gap, Nanos, Sorter, Window};
 use devices::Devices;
@@ -168,6 +168,32 @@ impl<O: Output> Engine<O> {
         std::mem::take(&mut self.run.intake.wants_census)
     }
 
+    /// Ends a window now, and leaves the later ones where they are. With `discard`, nothing is
+    /// reported of it.
+    pub fn end_window(&mut self, discard: bool) {
+        let Run { intake: Intake { devices, .. }, window, phase, .. } = &mut self.run;
+        if *phase == Phase::Running && discard {
+            devices.discard_window();
+        } else if *phase == Phase::Running {
+            devices.end_window();
+            devices.output.report(Report::WindowEnd(Window { end: devices.now, ..*window }));
+        }
+        window.start = devices.now;
+    }
+
+    /// Has every thread leave the scope, and forgets the records that are waiting, so that the
+    /// source can be closed. Returns the live threads, with the memberships that they had.
+    pub fn pause(&mut self) -> Vec<Sighting> {
+        self.sorter = Sorter::default();
+        self.run.intake.pause()
+    }
+
+    /// Goes on with a new source, whose events are on from `time`, when it takes a census.
+    pub fn resume(&mut self, time: Nanos) {
+        self.run.end_round(time);
+        self.run.start = time;
+    }
+
     /// Ends the run when the events reach `time`.
     pub fn end_at(&mut self, time: Nanos) {
         self.run.deadline = self.run.deadline.min(time);
@@ -266,7 +292,10 @@ impl<O: Output> Run<O> {
     fn is_complete(&self) -> bool {
         let intake = &self.intake;
         self.plan.event_limit.is_some_and(|limit| intake.counters.events >= limit)
-            || self.ends_when_empty && intake.devices.threads.members() == 0 && intake.had_members
+            || self.ends_when_empty
+                && intake.devices.threads.members() == 0
+                && intake.had_members
+                && !intake.is_paused
     }
 
     fn flush(&mut self) {

@@ -73,6 +73,7 @@ impl<O: Output> Devices<O> {
             switch_outs: switch_outs.reduce(|a, b| a.union(b)).unwrap_or_default(),
             wakeups: wanted(sched::WAKEUP),
             wakers: wanted(sched::WAKING),
+            reasons: self.nodes.iter().any(|node| node.filter.reasons),
             names: names.reduce(|a, b| Some(a?.union(&b?))).flatten(),
         }
     }

@@ -40,6 +40,7 @@ pub struct Selection {
     by_kind: Vec<Vec<usize>>,
     /// For each item, how many more events its `-N` allows.
     allowances: Vec<u64>,
+    silent_items: usize,
 }
 
 impl Selection {
@@ -47,6 +48,30 @@ impl Selection {
     /// [those of the lists](EventList::sources). `key` and `with_stacks` apply to every event that
     /// does not say otherwise.
     pub fn new(
+        lists: &[EventList],
+        key: Option<&str>,
+        with_stacks: bool,
+        setup: &mut Setup,
+    ) -> Result<Self, Error> {
+        let selection = Self::look_up(lists, key, with_stacks, setup)?;
+        match selection.silent_items {
+            0 => Ok(selection),
+            _ => Err(Error::new(
+                "-e names a profiler that emits no events; `prof list` shows those that do",
+            )),
+        }
+    }
+
+    /// Only asks for the events, and for whatever the profilers among them need.
+    pub fn subscribe(
+        lists: &[EventList],
+        with_stacks: bool,
+        setup: &mut Setup,
+    ) -> Result<(), Error> {
+        Self::look_up(lists, None, with_stacks, setup).map(drop)
+    }
+
+    fn look_up(
         lists: &[EventList],
         key: Option<&str>,
         with_stacks: bool,
@@ -60,6 +85,7 @@ impl Selection {
                     matches!(item.what, Named::Profiler { .. }).then(|| sources.next()).flatten();
                 let found = look_up(item, source, setup)
                     .map_err(|error| mistake(&list.text, item.at, error))?;
+                selection.silent_items += usize::from(found.is_empty());
                 for (kind, schema) in found {
                     let mut selector = Selector::new(item, kind, schema, key, &list.text)?;
                     (selector.list, selector.source, selector.item) =
@@ -132,7 +158,8 @@ fn look_up(
         )));
     }
     let chosen: Vec<_> = chosen.map(|offer| (offer.kind, offer.schema.clone())).collect();
-    if chosen.is_empty() {
+    // A profiler that emits nothing may be named for what it asks of a recording.
+    if chosen.is_empty() && (offered().next().is_some() || event.is_some()) {
         let names: Vec<_> = offered().map(|offer| &*offer.schema.name).collect();
         return Err(Error::new(format!(
             "{profiler} has no such event; it has {}",

@@ -47,7 +47,7 @@ fn what_crosses_uncopied_has_one_layout() {
     same!(Event, prof_event: time, thread, kind, cpu, stack);
     same!(Thread, prof_thread: tid, pid, comm);
     same!(Waker, prof_waker: kind, thread);
-    same!(Stay, prof_stay: start, duration, waker, state, next_state);
+    same!(Stay, prof_stay: start, duration, waker, state, next_state, reason);
     let raw = prof_event { offset: 1, length: 2, ..bytemuck::Zeroable::zeroed() };
     let event: Event = bytemuck::cast(raw);
     assert_eq!(prof_core::bridge::batch(&[], b"abcd").bytes(&event), b"bc");
@@ -88,5 +88,11 @@ fn the_constants_are_the_engines() {
         [Unknown, Task, Timer, Irq, Softirq].map(|kind| kind as u32),
         [PROF_WAKER_UNKNOWN, PROF_WAKER_TASK, PROF_WAKER_TIMER, PROF_WAKER_IRQ, PROF_WAKER_SOFTIRQ]
     );
+    let header = std::fs::read_to_string(HEADER).unwrap();
+    for (number, name) in Reason::NAMES.iter().enumerate() {
+        assert!(
+            header.contains(&format!("#define PROF_REASON_{} {number}\n", name.to_uppercase()))
+        );
+    }
     assert_eq!(bytemuck::cast::<_, u32>(StackId::NONE), PROF_NO_STACK);
 }

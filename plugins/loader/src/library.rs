@@ -14,7 +14,7 @@ use crate::{elf, services};
 /// The options that are prof's, for every profiler. So is any that starts with `--prof-`, which
 /// is how a later one must be named if a plugin may have taken the obvious name.
 pub const RESERVED_OPTIONS: &str = "-C -N -d -h -i -m -o -p -t -v --as-user --backend --by \
-    --cgroups --clock-hz --cpus --duration --exit-N --format --help --inherit --input --interval \
+    --cgroups --clock-hz --control --cpus --duration --exit-N --format --help --inherit --input --interval \
     --mmap-pages --monotonic --no-children --order --output --pids --plugin --prometheus --ptrace \
     --tids --timestamp --verbose --watermark";
 

@@ -52,7 +52,7 @@ mod host;
 mod panics;
 pub mod testing;
 
-pub use prof_core::source::Origin;
+pub use prof_core::source::{Origin, Role};
 pub use prof_core::{
     Batch, Comm, Context, Cpu, CpuSet, Device, Distribution, Error, Event, Extent, Field,
     FieldType, FieldValue, Filter, Gap, GapCause, Integer, Kind, NameFilter, Names, Nanos, Offer,

@@ -4,9 +4,9 @@
 //! and `use prof_profilers as _;` in its tests.
 
 use prof_core::report::Report;
-use prof_core::sched::WakerKind;
+use prof_core::sched::{Reason, WakerKind};
 use prof_core::source::{
-    Catalog, CensusEntry, Coverage, Membership, Origin, Record, Round, Sighting, TaskKey,
+    Catalog, CensusEntry, Coverage, Membership, Origin, Record, Role, Round, Sighting, TaskKey,
     TracedEvents, What,
 };
 use prof_core::stack::{Frame, Frames, Moment, Stack};
@@ -33,17 +33,31 @@ pub fn graph(command_line: &str) -> Result<Graph, Error> {
     Ok(graph)
 }
 
-/// It has every tracepoint, each with the 64-bit fields `id` and `ret`, and then `compat`.
+/// It has every event, each with the 64-bit fields `id` and `ret`, and then `compat`.
 struct MadeUpKernel;
 
 impl Catalog for MadeUpKernel {
     fn find(&mut self, origin: &Origin) -> Result<Vec<(Origin, Schema)>, Error> {
-        let Origin::Tracepoint { system, event } = origin else {
-            return Err(Error::new("no such event"));
-        };
         let fields =
             [("id", 0, FieldType::I64), ("ret", 8, FieldType::I64), ("compat", 16, FieldType::I64)];
-        Ok(vec![(origin.clone(), Schema::new(&format!("{system}:{event}"), &fields))])
+        let site = |function: &str, role| Origin::Site {
+            function: function.into(),
+            file: "".into(),
+            offset: 0,
+            role,
+        };
+        let origins = match origin {
+            Origin::Calls { pattern } => {
+                [Role::Enter, Role::Return, Role::Ret, Role::Jump, Role::Leap]
+                    .map(|role| site(pattern, role))
+                    .into()
+            }
+            _ => vec![origin.clone()],
+        };
+        Ok(origins
+            .into_iter()
+            .map(|origin| (origin.clone(), Schema::new(&origin.to_string(), &fields)))
+            .collect())
     }
 }
 
@@ -121,6 +135,7 @@ impl Script {
             sighting,
             parent: Pid(1),
             state,
+            reason: Reason::None,
             switches: None,
         })))
     }
@@ -141,7 +156,22 @@ impl Script {
 
     /// A switch. The idle task is 0.
     pub fn switch(&mut self, prev: u32, state: State, next: u32) -> &mut Self {
-        self.record(What::Switch { prev: TaskKey(prev), state, next: TaskKey(next) })
+        self.record(What::Switch {
+            prev: TaskKey(prev),
+            state,
+            reason: Reason::None,
+            next: TaskKey(next),
+        })
+    }
+
+    /// A thread goes to sleep for a reason, and leaves its CPU idle.
+    pub fn blocks(&mut self, tid: u32, reason: Reason) -> &mut Self {
+        self.record(What::Switch {
+            prev: TaskKey(tid),
+            state: State::Sleeping,
+            reason,
+            next: TaskKey::IDLE,
+        })
     }
 
     /// An idle CPU switches to a thread.

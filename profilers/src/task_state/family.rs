@@ -56,7 +56,7 @@ pub(super) fn raw_events() -> [(Kind, Schema); 3] {
             sched::SWITCH_OUT,
             Schema::new(
                 "task-state:switch_out",
-                &[("state", 0, FieldType::Symbol(State::LETTERS))],
+                &[("state", 0, FieldType::Symbol(State::LETTERS)), sched::Reason::field(1)],
             ),
         ),
         (sched::SWITCH_IN, Schema::new("task-state:switch_in", &[])),
@@ -175,7 +175,8 @@ impl Family {
         let state = ended.part.filter(|state| self.shows(*state, ended.cpu) && now > ended.start);
         if let Some((kinds, state)) = self.kinds.zip(state) {
             let (next_state, waker) = next.unwrap_or((state, Waker::unknown()));
-            let part = Stay::new(state, ended.start, now - ended.start, next_state, waker);
+            let mut part = Stay::new(state, ended.start, now - ended.start, next_state, waker);
+            part.reason = ended.reason;
             context.emit(kinds.part, now, thread, ended.cpu, &part);
         }
     }
@@ -188,7 +189,7 @@ impl Family {
         top: &mut TopStacks,
         context: &mut Context,
     ) -> Outcome {
-        let Joined { thread, cpu, stay, stack, waker_stack } = wait;
+        let Joined { thread, cpu, stay, at_least, stack, waker_stack } = wait;
         if let Some(kinds) = self.kinds.filter(|_| self.is_source) {
             let wait =
                 Wait { stay, stack: context.share(stack), waker_stack: context.share(waker_stack) };
@@ -203,11 +204,14 @@ impl Family {
                 .map(|stack| context.frames(&stack))
                 .filter(|frames| !frames.is_empty()),
         };
+        if at_least {
+            return named.report_outlier(now, true, context);
+        }
         top.add(&named);
         if let Some(flame) = &mut *self.flame.borrow_mut() {
             named.add_to(flame, self.options.flame_wakers);
         }
-        self.options.than.map_or(Ok(()), |_| named.report_outlier(now, context))
+        self.options.than.map_or(Ok(()), |_| named.report_outlier(now, false, context))
     }
 
     /// Says what is left to say once the last device is closing.

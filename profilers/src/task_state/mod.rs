@@ -14,7 +14,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use prof_core::report::Report;
-use prof_core::sched::{self, Waker};
+use prof_core::sched::{self, Left, Waker};
 use prof_core::stay::{Stay, UnknownTime, Wait};
 use prof_core::{
     Batch, Context, Device, Event, Filter, Gap, NameFilter, Nanos, Outcome, PerThread, Pid, Schema,
@@ -37,9 +37,7 @@ fn raw(index: usize) -> Schema {
 
 /// `task-state` for another profiler, which has the same name filter, to chain from.
 pub(crate) fn source(stacks: &StackOptions, filter: Option<&NameFilter>) -> Source {
-    let filter = filter.map(|names| format!("--filter={names}"));
-    let options = stacks.as_words().chain(filter.as_deref()).chain(["--shares-filter"]);
-    Source::new("task-state", options)
+    crate::stays::source(filter, &stacks.as_words().chain(["--no-reasons"]).collect::<Vec<_>>())
 }
 
 #[derive(Default)]
@@ -80,6 +78,7 @@ impl Device for TaskState {
         filter.names = options.filter.clone();
         filter.switch_outs = options.switch_outs();
         filter.every_cpu = true;
+        filter.reasons = !options.no_reasons && (self.family.is_source || options.than.is_some());
         filter.stacks = options.stack_needs();
         filter
     }
@@ -97,8 +96,8 @@ impl Device for TaskState {
             let (ended, next_state) = match event.kind {
                 sched::SWITCH_IN => (Some(track.switch_in(time, cpu, &self.blind)), State::Running),
                 sched::SWITCH_OUT => {
-                    let Some(state) = batch.payload(event) else { continue };
-                    (Some(track.switch_out(time, cpu, state, &self.blind)), state)
+                    let Some(left) = batch.payload::<Left>(event) else { continue };
+                    (Some(track.switch_out(time, cpu, left, &self.blind)), left.state)
                 }
                 sched::WAKEUP => (track.wakeup(time, &self.blind), State::RunDelay),
                 _ => {
@@ -274,18 +273,37 @@ impl TaskState {
         }
         let has_waker = family.options.shows_wakers() && state != State::Running;
         let waker = if has_waker { self.waits.waker(event.thread) } else { Waker::unknown() };
-        let stay = Stay::new(state, ended.start, duration, next_state, waker);
+        let mut stay = Stay::new(state, ended.start, duration, next_state, waker);
+        stay.reason = ended.reason;
         if let Some(kind) = consumed {
             context.emit(kind, event.time, event.thread, ended.cpu, &stay);
         }
         if is_long_wait {
-            self.waits.join(event.thread, ended.cpu, stay, family.takes_stacks);
+            self.waits.join(event.thread, ended.cpu, stay, false, family.takes_stacks);
         }
     }
 
     #[cold]
-    fn account_rare(&self, event: &Event, ended: Ended, next_state: State, context: &mut Context) {
-        let next = Some((next_state, self.waits.waker(event.thread)));
+    fn account_rare(
+        &mut self,
+        event: &Event,
+        ended: Ended,
+        next_state: State,
+        context: &mut Context,
+    ) {
+        let (family, waker, duration) =
+            (&self.family, self.waits.waker(event.thread), event.time - ended.start);
+        let is_long =
+            !family.is_source && family.options.than.is_some_and(|than| duration > than.span);
+        if let Some(state) = ended
+            .part
+            .filter(|state| is_long && *state != State::Running && family.shows(*state, ended.cpu))
+        {
+            let mut stay = Stay::new(state, ended.start, duration, next_state, waker);
+            stay.reason = ended.reason;
+            self.waits.join(event.thread, ended.cpu, stay, true, family.takes_stacks);
+        }
+        let next = Some((next_state, waker));
         self.family.part(event.thread, ended, event.time, next, context);
         self.family.unknown(event.thread, ended, event.time, context);
     }

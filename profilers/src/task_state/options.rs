@@ -58,6 +58,10 @@ pub(super) struct Options {
     #[arg(long)]
     pub(super) wakers: bool,
 
+    /// Do not find out what each wait is for, which costs a little
+    #[arg(long)]
+    pub(super) no_reasons: bool,
+
     /// Whether its consumer has the same `filter`, and so misses nothing by it.
     #[arg(long, hide = true)]
     pub(super) shares_filter: bool,

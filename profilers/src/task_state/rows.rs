@@ -27,6 +27,7 @@ static OPEN: Layout = Layout {
         STATE,
         Cell("open(us)", "duration_ns", Style::Micros),
         Cell("", "at_least", Style::Flag("or longer")),
+        Cell("", "reason", Style::Aside),
     ]),
 };
 
@@ -72,6 +73,8 @@ struct OpenRow {
     #[serde(flatten)]
     thread: Thread,
     state: State,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reason: Option<&'static str>,
     duration_ns: Nanos,
     at_least: bool,
     #[serde(flatten)]
@@ -119,8 +122,17 @@ pub(super) fn report_open(
         stays.iter().filter(|(_, open)| !listing.stuck_only || is_stuck(open)).count();
     let listed =
         if listing.unlimited { worth_listing } else { worth_listing.min(OPEN_STAYS_LISTED) };
-    for (index, (thread, Open { state, start, at_least, .. })) in stays.into_iter().enumerate() {
-        let row = OpenRow { thread, state, duration_ns: window.end - start, at_least, window };
+    for (index, (thread, Open { state, reason, start, at_least, .. })) in
+        stays.into_iter().enumerate()
+    {
+        let row = OpenRow {
+            thread,
+            state,
+            reason: reason.name(),
+            duration_ns: window.end - start,
+            at_least,
+            window,
+        };
         context.report(Report::Row(Row::new(&OPEN, &row)?.shown_in_text(index < listed)));
     }
     if listed < worth_listing {

@@ -7,7 +7,7 @@
 //! A gap on one CPU leaves the threads that are running on the others alone, since their next
 //! event is on their own CPU. Any other thread could have been woken and run there unseen.
 
-use prof_core::sched::Found;
+use prof_core::sched::{Found, Left, Reason};
 use prof_core::{Cpu, Gap, GapCause, Nanos, State};
 
 /// Up to when gaps reach.
@@ -60,6 +60,7 @@ pub(super) struct Track {
     /// The latest time at which `state` was known to hold.
     confirmed: Nanos,
     state: Option<State>,
+    reason: Reason,
     /// False if the state comes from a census.
     start_seen: bool,
     /// Where it runs, or last ran.
@@ -75,6 +76,7 @@ pub(super) struct Ended {
     pub(super) unfinished: Option<State>,
     /// The state, if that is known though the start or the end is not.
     pub(super) part: Option<State>,
+    pub(super) reason: Reason,
     pub(super) start: Nanos,
     /// The CPU that it ran on, waited for, or left to block.
     pub(super) cpu: Cpu,
@@ -95,6 +97,7 @@ impl Ended {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Open {
     pub(super) state: State,
+    pub(super) reason: Reason,
     pub(super) start: Nanos,
     pub(super) at_least: bool,
     pub(super) cpu: Cpu,
@@ -102,7 +105,14 @@ pub(super) struct Open {
 
 impl Track {
     pub(super) fn new(now: Nanos, cpu: Cpu) -> Self {
-        Self { since: now, confirmed: now, state: None, start_seen: false, cpu }
+        Self {
+            since: now,
+            confirmed: now,
+            state: None,
+            reason: Reason::None,
+            start_seen: false,
+            cpu,
+        }
     }
 
     #[inline]
@@ -119,11 +129,13 @@ impl Track {
         &mut self,
         now: Nanos,
         cpu: Cpu,
-        next: State,
+        left: Left,
         blind: &Blindness,
     ) -> Ended {
         let was_running_here = self.state == Some(State::Running) && self.cpu == cpu;
-        self.begin(self.known(blind), next, now, cpu).valid_if(was_running_here)
+        let ended = self.begin(self.known(blind), left.state, now, cpu);
+        self.reason = left.reason;
+        ended.valid_if(was_running_here)
     }
 
     #[inline]
@@ -152,19 +164,32 @@ impl Track {
             return None;
         }
         let ended = self.begin(None, found.state, now, cpu);
-        self.start_seen = false;
+        (self.start_seen, self.reason) = (false, found.reason);
         Some(ended)
     }
 
     /// What is left when the thread goes out of sight.
     pub(super) fn rest(&self, blind: &Blindness) -> Ended {
         let part = self.known(blind).filter(|state| *state != State::Dead);
-        Ended { state: None, unfinished: None, part, start: self.since, cpu: self.cpu }
+        Ended {
+            state: None,
+            unfinished: None,
+            part,
+            reason: self.reason,
+            start: self.since,
+            cpu: self.cpu,
+        }
     }
 
     pub(super) fn open(&self, blind: &Blindness) -> Option<Open> {
         let state = self.known(blind)?;
-        Some(Open { state, start: self.since, at_least: !self.start_seen, cpu: self.cpu })
+        Some(Open {
+            state,
+            reason: self.reason,
+            start: self.since,
+            at_least: !self.start_seen,
+            cpu: self.cpu,
+        })
     }
 
     #[inline]
@@ -175,9 +200,22 @@ impl Track {
     #[inline]
     fn begin(&mut self, ended: Option<State>, state: State, now: Nanos, cpu: Cpu) -> Ended {
         let (whole, part) = if self.start_seen { (ended, None) } else { (None, ended) };
-        let ended =
-            Ended { state: whole, unfinished: None, part, start: self.since, cpu: self.cpu };
-        *self = Self { since: now, confirmed: now, state: Some(state), start_seen: true, cpu };
+        let ended = Ended {
+            state: whole,
+            unfinished: None,
+            part,
+            reason: self.reason,
+            start: self.since,
+            cpu: self.cpu,
+        };
+        *self = Self {
+            since: now,
+            confirmed: now,
+            state: Some(state),
+            reason: Reason::None,
+            start_seen: true,
+            cpu,
+        };
         ended
     }
 }
@@ -197,6 +235,10 @@ mod tests {
         blind
     }
 
+    fn left(state: State) -> Left {
+        Left { state, reason: Reason::None }
+    }
+
     fn running_since(time: u64) -> Track {
         let mut track = Track::new(Nanos(0), HERE);
         track.switch_in(Nanos(time), HERE, &Blindness::default());
@@ -205,18 +247,28 @@ mod tests {
 
     fn asleep_since(time: u64) -> Track {
         let mut track = running_since(0);
-        track.switch_out(Nanos(time), HERE, Sleeping, &Blindness::default());
+        track.switch_out(Nanos(time), HERE, left(Sleeping), &Blindness::default());
         track
     }
 
     fn stay(state: State, start: u64, cpu: Cpu) -> Ended {
-        Ended { state: Some(state), unfinished: None, part: None, start: Nanos(start), cpu }
+        Ended {
+            state: Some(state),
+            unfinished: None,
+            part: None,
+            reason: Reason::None,
+            start: Nanos(start),
+            cpu,
+        }
     }
 
     #[test]
     fn a_cycle_gives_three_stays_each_on_its_cpu() {
         let (mut track, clear) = (running_since(10), Blindness::default());
-        assert_eq!(track.switch_out(Nanos(20), HERE, Sleeping, &clear), stay(Running, 10, HERE));
+        assert_eq!(
+            track.switch_out(Nanos(20), HERE, left(Sleeping), &clear),
+            stay(Running, 10, HERE)
+        );
         assert_eq!(track.wakeup(Nanos(50), &clear), Some(stay(Sleeping, 20, HERE)));
         assert_eq!(track.switch_in(Nanos(55), THERE, &clear), stay(RunDelay, 50, THERE));
     }
@@ -225,7 +277,10 @@ mod tests {
     fn a_wakeup_changes_nothing_for_a_runnable_thread() {
         let (mut track, clear) = (running_since(10), Blindness::default());
         assert_eq!(track.wakeup(Nanos(15), &clear), None);
-        assert_eq!(track.switch_out(Nanos(20), HERE, RunDelay, &clear), stay(Running, 10, HERE));
+        assert_eq!(
+            track.switch_out(Nanos(20), HERE, left(RunDelay), &clear),
+            stay(Running, 10, HERE)
+        );
         assert_eq!(track.wakeup(Nanos(25), &clear), None);
         assert_eq!(track.switch_in(Nanos(30), HERE, &clear), stay(RunDelay, 20, HERE));
     }
@@ -240,13 +295,20 @@ mod tests {
     fn an_impossible_step_is_unknown_time() {
         let clear = Blindness::default();
         assert_eq!(running_since(10).switch_in(Nanos(20), HERE, &clear).state, None);
-        assert_eq!(running_since(10).switch_out(Nanos(20), THERE, Sleeping, &clear).state, None);
-        assert_eq!(asleep_since(10).switch_out(Nanos(20), HERE, Sleeping, &clear).state, None);
+        assert_eq!(
+            running_since(10).switch_out(Nanos(20), THERE, left(Sleeping), &clear).state,
+            None
+        );
+        assert_eq!(
+            asleep_since(10).switch_out(Nanos(20), HERE, left(Sleeping), &clear).state,
+            None
+        );
     }
 
     #[test]
     fn a_gap_spares_only_threads_running_elsewhere() {
-        let out = |blind| running_since(10).switch_out(Nanos(50), HERE, Sleeping, &blind).state;
+        let out =
+            |blind| running_since(10).switch_out(Nanos(50), HERE, left(Sleeping), &blind).state;
         assert_eq!(out(after_gap(Some(THERE), 20, 30)), Some(Running));
         assert_eq!(out(after_gap(Some(HERE), 20, 30)), None);
         assert_eq!(out(after_gap(None, 20, 30)), None);
@@ -262,8 +324,19 @@ mod tests {
     #[test]
     fn a_census_opens_a_stay_that_never_counts() {
         let (mut track, clear) = (Track::new(Nanos(5), HERE), Blindness::default());
-        track.found(Nanos(5), HERE, Found { state: Stopped, unmoved: false }, &clear);
-        let open = Open { state: Stopped, start: Nanos(5), at_least: true, cpu: HERE };
+        track.found(
+            Nanos(5),
+            HERE,
+            Found { state: Stopped, unmoved: false, reason: Reason::Stopped },
+            &clear,
+        );
+        let open = Open {
+            state: Stopped,
+            reason: Reason::Stopped,
+            start: Nanos(5),
+            at_least: true,
+            cpu: HERE,
+        };
         assert_eq!(track.open(&clear), Some(open));
         let ended = track.wakeup(Nanos(9), &clear).unwrap();
         assert_eq!((ended.state, ended.part), (None, Some(Stopped)));
@@ -273,7 +346,7 @@ mod tests {
     fn a_hung_thread_keeps_its_age_through_a_gap_if_it_never_ran() {
         for (unmoved, start) in [(true, 5), (false, 40)] {
             let mut track = Track::new(Nanos(5), HERE);
-            let found = Found { state: Uninterruptible, unmoved };
+            let found = Found { state: Uninterruptible, unmoved, reason: Reason::Disk };
             track.found(Nanos(5), HERE, found, &Blindness::default());
             let blind = after_gap(Some(THERE), 20, 30);
             assert_eq!(track.open(&blind), None);

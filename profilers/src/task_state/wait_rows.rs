@@ -15,10 +15,11 @@ use prof_core::stay::Stay;
 const STACKS_LISTED: usize = 10;
 const NAMES_LISTED: usize = 3;
 
-const OUTLIER: [Cell; 9] = [
+const OUTLIER: [Cell; 10] = [
     Cell("", "comm", Style::Name),
     Cell("[", "tid", Style::Number),
     Cell("] ", "state", Style::Name),
+    Cell("", "reason", Style::Aside),
     Cell(" for ", "duration_ns", Style::Micros),
     Cell(" us from ", "start_ns", Style::Time),
     Cell(" to ", "end_ns", Style::Time),
@@ -32,8 +33,20 @@ static PREEMPTED: Layout = Layout {
     json_type: "outlier",
     text: Text::Line(
         &const {
-            let [comm, tid, state, duration, start, end, _, stack, _] = OUTLIER;
+            let [comm, tid, state, _, duration, start, end, _, stack, _] = OUTLIER;
             [comm, tid, state, duration, start, end, stack]
+        },
+    ),
+};
+
+/// A wait that was going on when the run, or the recording, began.
+static PARTIAL: Layout = Layout {
+    json_type: "partial",
+    text: Text::Line(
+        &const {
+            let mut cells = OUTLIER;
+            (cells[4].0, cells[5].0) = (" for at least ", " us from before ");
+            cells
         },
     ),
 };
@@ -62,6 +75,8 @@ struct OutlierRow<'a> {
     #[serde(flatten)]
     thread: Thread,
     state: State,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reason: Option<&'static str>,
     start_ns: Nanos,
     end_ns: Nanos,
     duration_ns: Nanos,
@@ -79,11 +94,17 @@ struct WakerFields<'a> {
 }
 
 impl Named {
-    pub(super) fn report_outlier(&self, now: Nanos, context: &mut Context) -> Outcome {
+    pub(super) fn report_outlier(
+        &self,
+        now: Nanos,
+        at_least: bool,
+        context: &mut Context,
+    ) -> Outcome {
         let Stay { state, start, duration, waker, .. } = self.stay;
         let row = OutlierRow {
             thread: self.thread,
             state,
+            reason: self.stay.reason.name(),
             start_ns: start,
             end_ns: start + duration,
             duration_ns: duration,
@@ -91,9 +112,12 @@ impl Named {
             stack: self.frames.as_deref().map(StackFields),
         };
         let preempted = state == State::RunDelay && waker.kind == WakerKind::Unknown;
-        context.report(Report::Row(
-            Row::new(if preempted { &PREEMPTED } else { &WOKEN }, &row)?.at(now),
-        ));
+        let layout = match (at_least, preempted) {
+            (true, _) => &PARTIAL,
+            (_, true) => &PREEMPTED,
+            _ => &WOKEN,
+        };
+        context.report(Report::Row(Row::new(layout, &row)?.at(now)));
         Ok(())
     }
 

@@ -17,6 +17,8 @@ pub(super) struct Joined {
     pub(super) thread: ThreadId,
     pub(super) cpu: Cpu,
     pub(super) stay: Stay,
+    /// Whether it began before it was first seen.
+    pub(super) at_least: bool,
     pub(super) stack: Option<Stack>,
     pub(super) waker_stack: Option<Stack>,
 }
@@ -64,11 +66,25 @@ impl Waits {
     }
 
     /// Takes a wait that has ended.
-    pub(super) fn join(&mut self, thread: ThreadId, cpu: Cpu, stay: Stay, expects_stack: bool) {
+    pub(super) fn join(
+        &mut self,
+        thread: ThreadId,
+        cpu: Cpu,
+        stay: Stay,
+        at_least: bool,
+        expects_stack: bool,
+    ) {
         let off = self.threads.slot(thread).get_or_insert_default();
         let stack = off.stack.as_ref().map(|(_, stack)| stack.clone());
         let list = if expects_stack && stack.is_none() { &mut off.held } else { &mut self.joined };
-        list.push(Joined { thread, cpu, stay, stack, waker_stack: off.waker_stack.clone() });
+        list.push(Joined {
+            thread,
+            cpu,
+            stay,
+            at_least,
+            stack,
+            waker_stack: off.waker_stack.clone(),
+        });
     }
 
     /// Completes the thread's held waits, with the stack that it came back in if there is one.

@@ -1,13 +1,14 @@
 //! What the BPF programs share with us. It mirrors bpf/layout.h.
 
 use bytemuck::{Pod, Zeroable};
-use prof_core::sched::WakerKind;
+use prof_core::sched::{Reason, WakerKind};
 use prof_core::source::{CensusEntry, Membership, Record, Sighting, TaskKey, What};
 use prof_core::stack::Moment;
 use prof_core::{Comm, Cpu, Nanos, Pid, State, Thread, Tid};
 
 use crate::census::Listing;
 use crate::cgroups::MOST_CGROUPS;
+use crate::reasons::CALLS;
 use crate::records::Appender;
 use crate::stacks::{Capture, Registers, UserStack};
 
@@ -46,7 +47,9 @@ pub(super) struct ProgramSettings {
     pub(super) user_stacks: u8,
     pub(super) kernel_stacks: u8,
     pub(super) sample_callers: u8,
-    padding: [u8; 6],
+    pub(super) reasons: u8,
+    padding: [u8; 5],
+    pub(super) calls: [[u8; CALLS]; 2],
 }
 
 /// The 64-bit words of `struct ring`.
@@ -67,16 +70,21 @@ pub(super) const SLOT_WORDS: usize = 2;
 pub(super) fn decode_slot(cpu: Cpu, time: u64, body: u64, records: &mut Vec<Record>) {
     let subject = TaskKey(body as u32 & 0xff_ffff);
     let detail = (body >> 24) as u8 & 0xf;
-    let other = TaskKey((body >> 32) as u32);
+    let other = TaskKey((body >> 32) as u32 & 0xff_ffff);
     let mut out = Appender(records, Nanos(time), cpu);
     match body as u32 >> 28 {
-        0 => out.switch(subject, state(detail), other),
+        0 => out.switch(subject, state(detail), reason((body >> 56) as u8), other),
         1 => out.wakeup(subject),
         _ => {
             let kind = bytemuck::checked::try_cast(u32::from(detail)).unwrap_or(WakerKind::Unknown);
             out.waking(subject, kind, other);
         }
     }
+}
+
+#[inline]
+fn reason(number: u8) -> Reason {
+    bytemuck::checked::try_cast(number).unwrap_or_default()
 }
 
 #[inline]
@@ -99,7 +107,8 @@ pub(super) struct Notice {
     state: u8,
     verdict: u8,
     whole_process: u8,
-    padding: [u8; 6],
+    reason: u8,
+    padding: [u8; 5],
     comm: Comm,
 }
 
@@ -136,6 +145,7 @@ impl Notice {
             sighting: self.sighting(),
             parent: Pid(self.other),
             state: state(self.state),
+            reason: reason(self.reason),
             switches: Some(self.switches),
         };
         Listing { entry, cpu: Cpu(self.cpu), started: self.time }

@@ -1,7 +1,7 @@
 //! Sets up the BPF programs for one run, and attaches those that it needs.
 
 use anyhow::{Context, Result, anyhow};
-use aya::programs::{BtfTracePoint, Iter, PerfEvent, ProgramError};
+use aya::programs::{BtfTracePoint, Iter, PerfEvent, Program, ProgramError};
 use aya::{Btf, Ebpf, EbpfLoader};
 use bytemuck::Zeroable;
 use prof_core::source::Needs;
@@ -85,19 +85,24 @@ pub(super) fn load(
     let mut attached = tracepoints(scope, needs);
     attached.extend((wait_moment == Some(Moment::Resuming)).then_some(RESUMING));
     for name in &attached {
-        let program: &mut BtfTracePoint =
-            ebpf.program_mut(name).context("a program is missing")?.try_into()?;
-        program.load(name, &types).map_err(|error| refusal(name, error))?;
-        program.attach().with_context(|| format!("cannot attach to {name}"))?;
+        let hook: &mut BtfTracePoint = program(&mut ebpf, name)?;
+        hook.load(name, &types).map_err(|error| refusal(name, error))?;
+        hook.attach().with_context(|| format!("cannot attach to {name}"))?;
     }
-    let census: &mut Iter = ebpf.program_mut(CENSUS).context("a program is missing")?.try_into()?;
+    let census: &mut Iter = program(&mut ebpf, CENSUS)?;
     census.load("task", &types).map_err(|error| refusal(CENSUS, error))?;
     if stacks.sampling.is_some() {
-        let sample: &mut PerfEvent =
-            ebpf.program_mut(SAMPLE).context("a program is missing")?.try_into()?;
+        let sample: &mut PerfEvent = program(&mut ebpf, SAMPLE)?;
         sample.load().map_err(|error| refusal(SAMPLE, error))?;
     }
     Ok(Loaded { ebpf, attached, scope_words: scope_bits as usize / 64 })
+}
+
+pub(super) fn program<'a, P>(ebpf: &'a mut Ebpf, name: &str) -> Result<P>
+where
+    &'a mut Program: TryInto<P, Error: std::error::Error + Send + Sync + 'static>,
+{
+    Ok(ebpf.program_mut(name).context("a program is missing")?.try_into()?)
 }
 
 /// Only on resuming is it known whether a wait was long enough for its stack to matter.
@@ -147,6 +152,9 @@ fn settings(scope: &Scope, needs: &Needs, sizes: &Sizes) -> ProgramSettings {
     settings.wake_level = sizes.wake_level as u32;
     settings.switch_outs = needs.switch_outs.iter().map(|state| 1 << state as u32).sum();
     settings.switch_ins = needs.switch_ins.into();
+    if needs.reasons && cfg!(target_arch = "x86_64") {
+        (settings.reasons, settings.calls) = (1, crate::reasons::call_classes());
+    }
     let stacks = needs.stacks;
     settings.stack_threshold = stacks.waits_over.unwrap_or_default();
     settings.waker_stacks = stacks.wakers.into();
@@ -161,7 +169,7 @@ fn settings(scope: &Scope, needs: &Needs, sizes: &Sizes) -> ProgramSettings {
             (settings.by_process, settings.follow_children) = (1, 1);
             settings.launcher = host::own_pid().0;
         }
-        Scope::Attached { pids, tids, children } => {
+        Scope::Attached { pids, tids, children, .. } => {
             settings.by_process = (!pids.is_empty()).into();
             settings.by_thread = (!tids.is_empty()).into();
             settings.follow_children = (*children).into();

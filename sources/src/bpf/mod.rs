@@ -13,7 +13,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use anyhow::{Context, Result, bail, ensure};
 use aya::Ebpf;
 use aya::maps::{Map, MapData, RingBuf};
-use aya::programs::Iter;
+use aya::programs::{Iter, Program};
 use prof_core::source::{Coverage, Membership, Needs, Record, Round};
 use prof_core::{Gap, GapCause, Nanos, Pid, StateSet};
 
@@ -73,7 +73,7 @@ pub(crate) fn open(
     let stacks = ebpf.take_map("stacks").context("a map is missing")?.try_into()?;
     let mut _samplers = Vec::new();
     if let Some(sampling) = needs.stacks.sampling {
-        let program = ebpf.program(load::SAMPLE).context("a program is missing")?;
+        let program: &mut Program = load::program(&mut ebpf, load::SAMPLE)?;
         _samplers = perf::sample_with(program.fd()?.as_fd(), sampling, notes)?;
     }
     let is_complete = needs.switch_ins && needs.switch_outs == StateSet::ALL;
@@ -105,8 +105,7 @@ fn share(ebpf: &Ebpf, name: &str, words: usize) -> Result<SharedWords> {
 
 impl BpfTap {
     fn census(&mut self) -> Result<Vec<Notice>> {
-        let program: &mut Iter =
-            self.ebpf.program_mut(load::CENSUS).context("a program is missing")?.try_into()?;
+        let program: &mut Iter = load::program(&mut self.ebpf, load::CENSUS)?;
         let link = program.attach()?;
         let mut bytes = Vec::new();
         program
@@ -139,7 +138,7 @@ impl BpfTap {
     fn take_skipped(&mut self) -> Result<Option<Gap>> {
         let mut total = 0;
         for name in self.attached.iter().filter(|name| !name.contains("timer")) {
-            let program = self.ebpf.program(name).context("a program is missing")?;
+            let program: &mut Program = load::program(&mut self.ebpf, name)?;
             total += sys::skipped_runs(program.fd()?.as_fd())?;
         }
         let events = total - std::mem::replace(&mut self.skipped_runs, total);

@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use anyhow::{Context, Result, ensure};
 use flate2::read::MultiGzDecoder;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 const READ_SIZE: usize = 256 << 10;
 
@@ -24,6 +25,8 @@ pub(crate) struct Bytes {
     file: Option<File>,
     bytes_read: Arc<AtomicU64>,
     size: Option<u64>,
+    /// Whether reading it as a stream tells of a quiet pipe, by `WouldBlock`.
+    pub(crate) tells_quiet: bool,
     /// Why the bytes ended, if they were cut off.
     pub(crate) cut_off: Option<io::Error>,
 }
@@ -36,6 +39,19 @@ impl<R: Read> Read for Counted<R> {
     }
 }
 
+/// A pipe that says `WouldBlock` each time that it has been quiet for a while.
+struct Impatient(File);
+
+impl Read for Impatient {
+    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        let patience = Timespec { tv_sec: 0, tv_nsec: 500_000_000 };
+        match poll(&mut [PollFd::new(&self.0, PollFlags::IN)], Some(&patience))? {
+            0 => Err(io::ErrorKind::WouldBlock.into()),
+            _ => self.0.read(into),
+        }
+    }
+}
+
 impl Bytes {
     pub(super) fn open(path: &Path) -> Result<Self> {
         let is_stdin = path == Path::new("-");
@@ -45,9 +61,10 @@ impl Bytes {
             File::open(path)?
         };
         let facts = file.metadata()?;
-        let is_whole_file = facts.is_file() && file.stream_position()? == 0;
-        let copy = is_whole_file.then(|| file.try_clone()).transpose()?;
-        Self::counted(file, copy, is_whole_file.then_some(facts.len()))
+        if facts.is_file() && file.stream_position()? == 0 {
+            return Self::counted(file.try_clone()?, Some(file), Some(facts.len()));
+        }
+        Self::counted(Impatient(file), None, None)
     }
 
     pub(super) fn of(bytes: Vec<u8>) -> Result<Self> {
@@ -62,17 +79,33 @@ impl Bytes {
     ) -> Result<Self> {
         let bytes_read = Arc::<AtomicU64>::default();
         let source = Box::new(Counted(source, bytes_read.clone()));
-        let (buffer, cut_off) = Default::default();
-        let mut bytes = Self { source, buffer, start: 0, end: 0, file, bytes_read, size, cut_off };
+        let mut bytes = Self::new(source, file, (bytes_read, size));
         let is_gzipped = bytes.peek(2)?.starts_with(b"\x1f\x8b");
         Ok(if is_gzipped { bytes.through(MultiGzDecoder::new) } else { bytes })
     }
 
+    fn new(
+        source: Box<dyn Read + Send>,
+        file: Option<File>,
+        (bytes_read, size): (Arc<AtomicU64>, Option<u64>),
+    ) -> Self {
+        Self {
+            source,
+            buffer: Vec::new(),
+            start: 0,
+            end: 0,
+            file,
+            bytes_read,
+            size,
+            tells_quiet: false,
+            cut_off: None,
+        }
+    }
+
     /// What a decoder makes of the rest.
     pub(crate) fn through<R: Read + Send + 'static>(self, decoder: impl FnOnce(Self) -> R) -> Self {
-        let (bytes_read, size) = self.progress();
-        let (source, buffer) = (Box::new(decoder(self)), Vec::new());
-        Self { source, buffer, start: 0, end: 0, file: None, bytes_read, size, cut_off: None }
+        let progress = self.progress();
+        Self::new(Box::new(decoder(self)), None, progress)
     }
 
     pub(crate) fn progress(&self) -> (Arc<AtomicU64>, Option<u64>) {
@@ -92,8 +125,17 @@ impl Bytes {
         Ok(self.buffered())
     }
 
-    /// Returns whether there was more. The buffer grows with what comes, not with what is asked.
+    /// Returns whether there was more.
     pub(crate) fn read_more(&mut self) -> Result<bool> {
+        loop {
+            if let Some(was_more) = self.try_read_more()? {
+                return Ok(was_more);
+            }
+        }
+    }
+
+    /// The same, or `None` if a pipe is quiet. The buffer grows with what comes, not with what is asked.
+    pub(crate) fn try_read_more(&mut self) -> io::Result<Option<bool>> {
         if self.buffer.len() - self.end < READ_SIZE / 2 {
             self.buffer.copy_within(self.start..self.end, 0);
             (self.start, self.end) = (0, self.end - self.start);
@@ -105,16 +147,23 @@ impl Bytes {
             match self.source.read(&mut room[..length]) {
                 Ok(count) => {
                     self.end += count;
-                    return Ok(count > 0);
+                    return Ok(Some(count > 0));
                 }
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-                Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => return Ok(None),
+                // That is what gzip makes of damage, and of padding after its end.
+                Err(error)
+                    if matches!(
+                        error.kind(),
+                        io::ErrorKind::UnexpectedEof | io::ErrorKind::InvalidInput
+                    ) =>
+                {
                     self.cut_off = Some(error)
                 }
-                Err(error) => return Err(error.into()),
+                Err(error) => return Err(error),
             }
         }
-        Ok(false)
+        Ok(Some(false))
     }
 
     #[inline]
@@ -137,7 +186,7 @@ impl Bytes {
         if self.file.is_some() {
             return Ok(self);
         }
-        let (bytes_read, size) = self.progress();
+        let progress = self.progress();
         let mut spool = || {
             let mut file = tempfile::tempfile()?;
             io::copy(&mut self, &mut file)?;
@@ -146,8 +195,7 @@ impl Bytes {
         };
         let (source, file) =
             spool().context("cannot unpack it to a temporary file; TMPDIR says where")?;
-        let (source, buffer, file) = (Box::new(source), Vec::new(), Some(file));
-        Ok(Self { source, buffer, start: 0, end: 0, file, bytes_read, size, cut_off: None })
+        Ok(Self::new(Box::new(source), Some(file), progress))
     }
 
     pub(crate) fn read_at(&self, offset: u64, length: u64) -> Result<Vec<u8>> {
@@ -162,6 +210,9 @@ impl Bytes {
 
 impl Read for Bytes {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        if self.tells_quiet && self.buffered().is_empty() && self.try_read_more()?.is_none() {
+            return Err(io::ErrorKind::WouldBlock.into());
+        }
         let count = self.peek(1).map_err(io::Error::other)?.read(into)?;
         self.consume(count);
         match self.cut_off.take_if(|_| count == 0) {

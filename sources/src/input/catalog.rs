@@ -1,20 +1,21 @@
 //! The kernel's events that a file has, by name.
 
 use globset::Glob;
-use prof_core::source::{Catalog, Origin, Subscription};
+use prof_core::source::{Catalog, Origin, Role, Subscription};
 use prof_core::{Error, Kind, Schema};
 
 const NAMES_LISTED: usize = 12;
 
 /// An event that a file has.
 #[derive(Clone, Debug)]
-pub(crate) struct Available {
+pub struct Available {
     /// A tracepoint's system is empty if the file does not give it.
-    pub(crate) origin: Origin,
+    pub origin: Origin,
     pub(crate) schema: Schema,
     /// If not all were recorded, the filter that they passed.
-    pub(crate) filter: Option<String>,
-    pub(crate) with_stack: bool,
+    pub filter: Option<String>,
+    /// Whether each has its stack.
+    pub with_stack: bool,
 }
 
 impl Available {
@@ -58,6 +59,10 @@ impl Available {
                     && (event == own || system == "*" || own.starts_with(system));
                 matches(event, own) && (matches(system, own_system) || may_be_in_system)
             }
+            (Origin::Calls { pattern }, Origin::Site { function, role, .. }) => {
+                *role == Role::Leap
+                    || matches(pattern.split('@').next().unwrap_or(pattern), function)
+            }
             _ => *origin == self.origin,
         }
     }
@@ -74,13 +79,17 @@ impl Catalog for FileCatalog {
         if found.is_empty() {
             found.extend(self.events.iter().filter(|event| event.is_named_by(origin)));
         }
-        if found.is_empty() {
+        if found.iter().all(|event| matches!(event.origin, Origin::Site { role: Role::Leap, .. })) {
             let mut names: Vec<_> = self.events.iter().map(|event| &*event.schema.name).collect();
             if names.len() > NAMES_LISTED {
                 names.splice(NAMES_LISTED.., ["and more"]);
             }
-            let has =
-                if names.is_empty() { "none but the scheduler's".into() } else { names.join(", ") };
+            let has = if names.is_empty() {
+                "no tracepoints; `prof show` and task-state/--raw/ give its switches and wakeups"
+                    .into()
+            } else {
+                names.join(", ")
+            };
             return Err(Error::new(format!("the trace has no event {origin}; it has {has}")));
         }
         Ok(found.iter().map(|event| (event.origin.clone(), event.schema.clone())).collect())

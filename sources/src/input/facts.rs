@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use prof_core::sched::WakerKind;
+use prof_core::sched::{Reason, WakerKind};
 use prof_core::source::{Record, Sighting, TaskKey, Timed, TracedEvents, What};
 use prof_core::{Comm, Cpu, Gap, Kind, Nanos, Pid, State, Thread, Tid};
 use rustc_hash::FxHashMap;
@@ -106,6 +106,8 @@ pub(super) struct Interpreter {
     pub(super) wants_wakers: bool,
     threads: FxHashMap<TaskKey, Known>,
     timers: Vec<Timers>,
+    /// By CPU: whether it has switched to the idle task, from it, and at all.
+    switches: Vec<[bool; 3]>,
     traced: TracedEvents,
     /// What traced records point to until their chunk is complete.
     stand_in: Arc<TracedEvents>,
@@ -133,6 +135,7 @@ impl Interpreter {
         }
         if self.timers.len() <= cpu.index() {
             self.timers.resize(cpu.index() + 1, Timers::default());
+            self.switches.resize(cpu.index() + 1, [false; 3]);
         }
         match seen.fact {
             Fact::Switch { prev, state, next } => {
@@ -141,7 +144,13 @@ impl Interpreter {
                 }
                 self.meet_named(next, out);
                 self.timers[cpu.index()] = Timers::default();
-                out.switch(prev.0, state, next.0);
+                let [to_idle, from_idle, any] = &mut self.switches[cpu.index()];
+                (*to_idle, *from_idle, *any) = (
+                    *to_idle | (next.0 == TaskKey::IDLE),
+                    *from_idle | (prev.0 == TaskKey::IDLE),
+                    true,
+                );
+                out.switch(prev.0, state, Reason::None, next.0);
                 if state == State::Dead {
                     self.threads.remove(&prev.0);
                 }
@@ -261,6 +270,18 @@ impl Interpreter {
         let known = Known { pid, comm: child.1, is_announced: true, is_newborn: true };
         self.threads.insert(child.0, known);
         out.push(What::Born(known.sighting(child.0), parent));
+    }
+
+    /// Warns if the trace seems to cover only a part of a machine with this many CPUs.
+    pub(super) fn doubt(&self, cpus: Option<u32>) -> Option<String> {
+        let count = |which: usize| self.switches.iter().filter(|seen| seen[which]).count();
+        let traced = count(2) as u32;
+        if count(0) > 0 && count(1) == 0 {
+            return Some("no CPU ever leaves the idle task, so it seems to be of single processes, which miss their switch-ins; record with -a".into());
+        }
+        cpus.filter(|cpus| (1..*cpus).contains(&traced)).map(|cpus| {
+            format!("it has switches on only {traced} of {cpus} CPUs; unless the rest were idle, time spent there is wrongly counted as waiting")
+        })
     }
 
     /// Gives the traced events among these records their fields.

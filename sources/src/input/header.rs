@@ -36,6 +36,8 @@ pub struct Header {
     pub stacks_over_ns: Option<u64>,
     /// How often running threads were sampled, if they were.
     pub sample_hz: Option<u32>,
+    /// What a pair of probes added to a call, if functions were probed.
+    pub probe_cost_ns: Option<u64>,
     /// What a reader must know of it.
     pub caveats: Caveats,
     pub(crate) has_all_switches: bool,
@@ -95,28 +97,23 @@ impl Header {
             },
             has_all_switches: started.coverage == Coverage::Complete,
             whole_system: true,
+            probe_cost_ns: started.probe_cost.map(|cost| cost.0),
             ..Self::default()
         })
     }
 
     /// The header of what a run with this plan and these needs takes from such a source.
     pub(crate) fn narrowed(&self, plan: &Plan, needs: &Needs) -> Self {
-        let stacks = &needs.stacks;
-        let mut header = Self {
-            whole_system: plan.whole_system,
-            chosen_cpus: plan.cpus.as_ref().map(CpuSet::to_string),
-            stacks_over_ns: stacks.waits_over.map(|threshold| threshold.0),
-            sample_hz: stacks.sampling.map(|sampling| sampling.hertz),
-            sample_callers: stacks.sampling.is_some_and(|sampling| sampling.callers),
-            samples_by_clock: stacks.sampling.is_some_and(|sampling| sampling.by_clock),
-            user_frames: stacks.user,
-            kernel_frames: stacks.kernel,
-            ..self.clone()
-        };
-        if !self.format.is_empty() {
-            // A file cannot give stacks that it lacks.
-            let both = header.stacks_over_ns.zip(self.stacks_over_ns);
-            header.stacks_over_ns = both.map(|(wanted, held)| wanted.max(held));
+        let chosen_cpus = plan.cpus.as_ref().map(CpuSet::to_string);
+        let mut header = Self { whole_system: plan.whole_system, chosen_cpus, ..self.clone() };
+        // A file has the stacks that it has.
+        if self.format.is_empty() {
+            let StackNeeds { user, kernel, waits_over, sampling, .. } = needs.stacks;
+            (header.user_frames, header.kernel_frames) = (user, kernel);
+            header.stacks_over_ns = waits_over.map(|threshold| threshold.0);
+            header.sample_hz = sampling.map(|sampling| sampling.hertz);
+            header.sample_callers = sampling.is_some_and(|sampling| sampling.callers);
+            header.samples_by_clock = sampling.is_some_and(|sampling| sampling.by_clock);
         }
         if header.clock.hz.take().is_some() {
             header.clock.counts_cycles = false;

@@ -19,12 +19,12 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use anyhow::{Context, Result, bail};
 use crossbeam_channel::{Receiver, Sender, bounded};
-use prof_core::source::{Catalog, Needs, Origin, Record};
+use prof_core::source::{Catalog, Needs, Record};
 use prof_core::{Kind, Nanos};
 
 use crate::{Scope, recording};
 pub(crate) use bytes::{Bytes, Cursor};
-pub(crate) use catalog::Available;
+pub use catalog::Available;
 use catalog::FileCatalog;
 pub use header::{Caveats, Clock, Header};
 use narrow::Narrower;
@@ -115,8 +115,8 @@ impl Input {
     }
 
     /// The kernel's events that it has.
-    pub fn events(&self) -> Vec<Origin> {
-        self.opened.events.iter().map(|event| event.origin.clone()).collect()
+    pub fn events(&self) -> &[Available] {
+        &self.opened.events
     }
 
     /// Those events, for devices to look up.

@@ -129,8 +129,15 @@ impl Reorder {
         self.release_to(safe.max(forced), chunk);
     }
 
-    pub(super) fn finish(&mut self, chunk: &mut Chunk) {
+    /// Releases all that there is, while the file has no more for now.
+    pub(super) fn release_all(&mut self, chunk: &mut Chunk) {
+        self.release_to(self.latest, chunk);
+    }
+
+    /// `cpus` is how many the machine had.
+    pub(super) fn finish(&mut self, cpus: Option<u32>, chunk: &mut Chunk) {
         self.release_to(Nanos::NEVER, chunk);
+        chunk.notes.extend(self.interpreter.doubt(cpus));
         if self.late_gaps > 0 {
             chunk.notes.push(format!(
                 "it tells of {} losses long after they began; stays that ended meanwhile were counted, and may be wrong",

@@ -5,19 +5,23 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use anyhow::Result;
-use perf_event_open_sys::bindings::{PERF_RECORD_COMM, PERF_RECORD_FORK, PERF_RECORD_SAMPLE};
+use perf_event_open_sys::bindings::{
+    PERF_RECORD_COMM, PERF_RECORD_FORK, PERF_RECORD_SAMPLE, PERF_SAMPLE_CALLCHAIN, PERF_SAMPLE_RAW,
+};
 use prof_core::source::{Membership, Record, Sighting, TaskKey, What};
 use prof_core::{Comm, Cpu, Pid, Thread, Tid};
 use rustc_hash::FxHashMap;
 
 use super::buffer::RawRecord;
 use super::keys::Keys;
+use super::sample::Sample;
+use crate::reasons::FunctionClues;
 use crate::tracefs::{CLONE_THREAD, Format, Place, StateBits, Timers};
 use crate::{Scope, host};
 
 const CLONE_INTO_CGROUP: u64 = 0x2_0000_0000;
-/// A sample holds a pid, a tid, a time and a length before the tracepoint's fields.
-const FIELDS_OFFSET: usize = 20;
+/// Every sample starts with a pid, a tid and a time.
+const FIXED_PART: usize = 16;
 
 /// One tracepoint's meaning, and where its fields are.
 #[derive(Clone, Copy)]
@@ -65,6 +69,8 @@ impl Layout {
 pub(super) struct Decoder {
     pub(super) keys: Keys,
     pub(super) wants_census: bool,
+    /// If present, samples have call chains.
+    pub(super) clues: Option<FunctionClues>,
     layouts: Vec<(u16, Layout)>,
     event_id: Place,
     current: Place,
@@ -86,6 +92,7 @@ impl Decoder {
         Ok(Self {
             keys,
             wants_census: false,
+            clues: None,
             layouts: formats
                 .iter()
                 .map(|format| Ok((format.id, Layout::of(format)?)))
@@ -135,7 +142,9 @@ impl Decoder {
         timers: &mut Timers,
         mut emit: impl FnMut(What),
     ) -> Option<()> {
-        let fields = raw.body.get(FIELDS_OFFSET..)?;
+        let chain = if self.clues.is_some() { PERF_SAMPLE_CALLCHAIN } else { 0 };
+        let sample = Sample::parse(raw.body.get(FIXED_PART..)?, (PERF_SAMPLE_RAW | chain).into())?;
+        let fields = sample.fields;
         let key = |place: Place| Some(TaskKey(place.number(fields)? as u32));
         let id = self.event_id.number(fields)? as u16;
         let current = key(self.current)?;
@@ -146,7 +155,11 @@ impl Decoder {
             Layout::Switch { prev, state, next } => {
                 *timers = Timers::default();
                 let state = self.states.decode(state.number(fields)?);
-                emit(What::Switch { prev: key(prev)?, state, next: key(next)? });
+                let clues = self.clues.as_mut().filter(|_| !state.is_runnable());
+                let reason = clues
+                    .map(|clues| clues.reason(sample.kernel_frames(), state))
+                    .unwrap_or_default();
+                emit(What::Switch { prev: key(prev)?, state, reason, next: key(next)? });
             }
             // A thread that wakes itself stays on its CPU.
             Layout::Wakeup { pid } | Layout::Waking { pid, .. } if key(pid)? == current => {}

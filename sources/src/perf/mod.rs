@@ -23,6 +23,7 @@ use prof_core::{Nanos, Pid, Tid};
 
 use crate::backend::{STACK_BUFFER, Tap, buffer_of};
 use crate::census::{self, Listing};
+use crate::reasons::{self, FunctionClues};
 use crate::stacks::Capture;
 use crate::tracefs::Timers;
 use crate::tracefs::{Format, StateBits, Tracefs};
@@ -36,7 +37,7 @@ use open::{EventPlan, Sizes};
 pub(crate) use sampler::sample_with;
 use stacks::StackBuffers;
 pub(crate) use sys::PerfEvent;
-pub(crate) use traced::TracedTap;
+pub(crate) use traced::{TracedTap, with_probes};
 
 /// Its records are five times the size of the `bpf` backend's.
 const USUAL_RING_BYTES: usize = 4 << 20;
@@ -64,14 +65,21 @@ pub(crate) fn open(
     let states = StateBits::parse(&formats[0].print_format)?;
     let keys = Keys::new(host::pid_namespace().is_some());
     let filters = Filters::new(needs, fixed_tids(scope, keys.in_namespace()).as_deref(), &states);
-    let decoder = Decoder::new(&formats, states, scope, keys)?;
+    let mut decoder = Decoder::new(&formats, states, scope, keys)?;
+    decoder.clues = needs.reasons.then(FunctionClues::load).flatten();
+    if needs.reasons && decoder.clues.is_none() {
+        notes.push(
+            "waits have no reasons: /proc/kallsyms shows addresses only with CAP_SYSLOG".into(),
+        );
+    }
 
     let cpus = host::online_cpus()?.iter().count();
     let sizes = Sizes {
         wanted: settings.buffer_bytes(USUAL_RING_BYTES, cpus),
         least: rustix::param::page_size(),
     };
-    let plans: Vec<_> = formats.iter().map(|format| plan(format, &filters)).collect();
+    let plans: Vec<_> =
+        formats.iter().map(|format| plan(format, &filters, decoder.clues.is_some())).collect();
     let buffers =
         open::buffers(&plans, sizes, |size| settings.wake_level(size), Contents::EVENTS, notes)?;
     let buffers = buffers.into_iter().map(|buffer| (buffer, Timers::default())).collect();
@@ -87,8 +95,16 @@ pub(crate) fn open(
     }))
 }
 
-fn plan(format: &Format, filters: &Filters) -> EventPlan {
+fn plan(format: &Format, filters: &Filters, with_reasons: bool) -> EventPlan {
     let mut plan = EventPlan::tracepoint(format);
+    if with_reasons {
+        // Every sample in the ring must have one layout, so the others get an empty chain.
+        let attributes = &mut plan.attributes;
+        attributes.sample_type |= u64::from(perf_event_open_sys::bindings::PERF_SAMPLE_CALLCHAIN);
+        attributes.set_exclude_callchain_user(1);
+        attributes.set_exclude_callchain_kernel((format.name != "sched_switch").into());
+        attributes.sample_max_stack = reasons::DEEPEST;
+    }
     if format.name == "sched_switch" {
         plan.attributes.set_comm(1);
         plan.attributes.set_task(1);
@@ -182,6 +198,9 @@ impl Tap for PerfTap {
         for listing in &mut listings {
             let sighting = &mut listing.entry.sighting;
             sighting.key = keys.of(sighting.thread.tid);
+            if self.decoder.clues.is_some() {
+                listing.entry.reason = census::wait_reason(sighting.thread, listing.entry.state);
+            }
         }
         Ok(listings)
     }

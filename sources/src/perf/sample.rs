@@ -73,9 +73,13 @@ impl<'a> Sample<'a> {
     }
 
     pub(super) fn kernel_stack(&self) -> Vec<u64> {
+        self.kernel_frames().collect()
+    }
+
+    pub(super) fn kernel_frames(&self) -> impl Iterator<Item = u64> {
         let words = self.chain.as_chunks().0.iter().map(|word| u64::from_ne_bytes(*word));
         // The highest numbers mark where the kernel's part starts.
-        words.filter(|address| *address < abi::PERF_CONTEXT_MAX).collect()
+        words.filter(|address| *address < abi::PERF_CONTEXT_MAX)
     }
 
     /// Threads outside our pid namespace, and those that have given up their id, have none.

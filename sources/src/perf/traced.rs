@@ -8,7 +8,9 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use perf_event_open_sys::bindings as abi;
-use prof_core::source::{Needs, Origin, Record, Round, Subscription, TaskKey, TracedEvents, What};
+use prof_core::source::{
+    Needs, Origin, Record, Role, Round, Subscription, TaskKey, TracedEvents, What,
+};
 use prof_core::stack::Moment;
 use prof_core::{Cpu, GapCause, Kind, Nanos, Pid, Tid};
 use rustc_hash::FxHashMap;
@@ -48,6 +50,7 @@ struct Shape {
     sample_type: u64,
     with_stack: bool,
     is_page_fault: bool,
+    role: Option<Role>,
     compat_offset: Option<usize>,
 }
 
@@ -65,25 +68,32 @@ impl TracedTap {
             .any(|wanted| matches!(wanted.origin, Origin::Tracepoint { .. }));
         let tracefs = has_tracepoints.then(Tracefs::open).transpose()?;
         let tids = super::fixed_tids(scope, in_namespace);
+        crate::calls::check_count(
+            &needs.subscriptions.iter().map(|wanted| &wanted.origin).collect::<Vec<_>>(),
+        )?;
         let (mut plans, mut shapes) = (Vec::new(), Vec::new());
         for subscription in &needs.subscriptions {
             let (mut plan, compat_offset) =
                 plan(&subscription.origin, tracefs.as_ref(), matches!(scope, Scope::Launched))?;
-            let is_page_fault = subscription.origin == Origin::PageFaults;
+            let is_page_fault =
+                matches!(subscription.origin, Origin::PageFaults | Origin::PageFaultEnds { .. });
+            let role =
+                if let Origin::Site { role, .. } = subscription.origin { Some(role) } else { None };
             plan.attributes.sample_type |= u64::from(abi::PERF_SAMPLE_ADDR | abi::PERF_SAMPLE_ID);
-            if subscription.with_stack {
+            if subscription.with_stack && role.is_none() {
                 plan.add_stack(needs.stacks, true);
             } else if is_page_fault || compat_offset.is_some() {
                 plan.add_registers();
             }
             plan.optional_filter = kernel_filter(subscription, tids.as_deref(), in_namespace)
                 .filter(|_| !is_page_fault);
-            let Subscription { kind, with_stack, .. } = *subscription;
+            let (kind, with_stack) = (subscription.kind, subscription.with_stack && role.is_none());
             shapes.push(Shape {
                 kind,
                 sample_type: plan.attributes.sample_type,
                 with_stack,
                 is_page_fault,
+                role,
                 compat_offset,
             });
             plans.push(plan);
@@ -171,6 +181,12 @@ impl Decoder {
         if shape.is_page_fault {
             let fields = [raw.u64_at(16)?, sample.registers.map_or(0, |registers| registers.ip)];
             shared.bytes.extend_from_slice(bytemuck::bytes_of(&fields));
+        } else if let Some(role) = shape.role {
+            // A return probe fires once the return address is off the stack.
+            let popped = if role == Role::Return && cfg!(target_arch = "x86_64") { 8 } else { 0 };
+            let caller = sample.memory.first_chunk().map_or(0, |word| u64::from_ne_bytes(*word));
+            let fields = [sample.registers?.sp.wrapping_sub(popped), caller];
+            shared.bytes.extend_from_slice(bytemuck::bytes_of(&fields));
         } else {
             shared.bytes.extend_from_slice(sample.fields);
         }
@@ -195,6 +211,18 @@ impl Decoder {
         }
         Some(Some((time, shape.kind)))
     }
+}
+
+/// Does some work while these probes are on, and write their records as usual.
+pub(crate) fn with_probes<T>(origins: &[Origin], work: impl FnOnce() -> T) -> Result<T> {
+    let plans = origins
+        .iter()
+        .map(|origin| Ok(plan(origin, None, false)?.0))
+        .collect::<Result<Vec<_>>>()?;
+    let sizes = Sizes { wanted: 512 << 10, least: rustix::param::page_size() };
+    let _buffers =
+        open::buffers(&plans, sizes, |size| size - 1, Contents::EVENTS, &mut Vec::new())?;
+    Ok(work())
 }
 
 /// Also returns where the event gets its `compat` field, if it does.
@@ -224,6 +252,19 @@ fn plan(
             let offset = probes::locate(function, file, *on_return)?;
             return probe("uprobe", function, *on_return, file.as_os_str().as_bytes(), offset);
         }
+        (Origin::Site { function, file, offset, role }, _) => {
+            let (mut plan, _) = probe(
+                "uprobe",
+                function,
+                *role == Role::Return,
+                file.as_os_str().as_bytes(),
+                *offset,
+            )?;
+            plan.add_registers();
+            plan.attributes.sample_type |= u64::from(abi::PERF_SAMPLE_STACK_USER);
+            plan.attributes.sample_stack_user = 8;
+            return Ok((plan, None));
+        }
         (Origin::Tracepoint { system, event }, Some(tracefs)) => {
             let format = tracefs.format(&format!("{system}/{event}"))?;
             // These also go to the events of the thread that they name, and would come twice.
@@ -234,15 +275,14 @@ fn plan(
                 !is_shared,
             )
         }
-        _ => (
-            EventPlan::new(
-                "page faults",
-                abi::PERF_TYPE_SOFTWARE,
-                abi::PERF_COUNT_SW_PAGE_FAULTS.into(),
-            ),
-            None,
-            true,
-        ),
+        _ => {
+            let counter = match origin {
+                Origin::PageFaultEnds { major: true } => abi::PERF_COUNT_SW_PAGE_FAULTS_MAJ,
+                Origin::PageFaultEnds { major: false } => abi::PERF_COUNT_SW_PAGE_FAULTS_MIN,
+                _ => abi::PERF_COUNT_SW_PAGE_FAULTS,
+            };
+            (EventPlan::new("page faults", abi::PERF_TYPE_SOFTWARE, counter.into()), None, true)
+        }
     };
     if launched && is_per_thread {
         plan.inherit();

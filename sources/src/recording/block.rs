@@ -94,6 +94,10 @@ impl Unpacker {
         Ok(None)
     }
 
+    pub(super) fn has_more(&mut self) -> Result<bool> {
+        Ok(!self.bytes.peek(1)?.is_empty())
+    }
+
     fn unpack(&mut self) -> Result<Option<Head>> {
         let raw = &self.bytes.buffered()[..HEAD];
         let head: Head = bytemuck::pod_read_unaligned(raw);

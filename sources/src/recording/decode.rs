@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use prof_core::sched::Reason;
 use prof_core::source::{CensusEntry, Record, Sighting, TaskKey, TracedEvents, What};
 use prof_core::stack::{Frame, Frames, Moment, Stack, StackNeeds};
-use prof_core::{Comm, Cpu, Gap, Kind, Nanos, Pid, State, Thread, Tid};
+use prof_core::{Comm, Cpu, Gap, Kind, Nanos, Pid, Thread, Tid};
 
 use super::{CAUSES, MEMBERSHIPS, MOMENTS, tag};
 use crate::input::{Cursor, MOST_CPUS};
@@ -12,6 +13,11 @@ use crate::records::Appender;
 
 /// In any section, and frames in all of a block's stacks.
 const MOST_ENTRIES: u64 = 1 << 21;
+
+#[inline]
+fn checked<T: bytemuck::CheckedBitPattern>(byte: u8) -> Option<T> {
+    bytemuck::checked::try_cast(byte).ok()
+}
 
 impl<'a> Cursor<'a> {
     fn small(&mut self) -> Option<u32> {
@@ -101,9 +107,13 @@ impl Decoder {
             let mut out = Appender(records, time, cpu);
             match tag {
                 ..tag::WAKING => {
-                    let (prev, state, next) =
-                        (key()?, bytemuck::checked::try_cast(tag).ok()?, key()?);
-                    out.switch(prev, state, next);
+                    let (prev, state, next) = (key()?, checked(tag % 16)?, key()?);
+                    let reason = if tag < tag::SWITCH_WITH_REASON {
+                        Reason::None
+                    } else {
+                        checked(body.u8()?)?
+                    };
+                    out.switch(prev, state, reason, next);
                 }
                 tag::WAKEUP => out.wakeup(key()?),
                 tag::WAKING..tag::STACK => {
@@ -198,12 +208,13 @@ impl Decoder {
                 What::Born(Box::new(body.sighting(key)?), parent)
             }
             tag::MET => What::Met(Box::new(body.sighting(key)?)),
-            tag::LISTED => What::Listed(Box::new(CensusEntry {
-                sighting: body.sighting(key)?,
-                parent: Pid(body.small()?),
-                state: *body.choice(State::ALL)?,
-                switches: body.varint()?.checked_sub(1),
-            })),
+            tag::LISTED => {
+                let (sighting, parent, both) =
+                    (body.sighting(key)?, Pid(body.small()?), u8::try_from(body.varint()?).ok()?);
+                let (state, reason, switches) =
+                    (checked(both % 16)?, checked(both / 16)?, body.varint()?.checked_sub(1));
+                What::Listed(Box::new(CensusEntry { sighting, parent, state, reason, switches }))
+            }
             tag::RENAMED => What::Renamed {
                 key,
                 comm: Box::new(Comm::new(body.sized()?)),

@@ -1,6 +1,7 @@
 //! The payload of a block of events. Each has its own tables of threads and stacks, so that it can
 //! be read whatever became of the others.
 
+use prof_core::sched::Reason;
 use prof_core::source::{Knowledge, Record, Sighting, TaskKey, What};
 use prof_core::stack::{Frame, Frames};
 use prof_core::{Comm, Kind, Nanos};
@@ -95,8 +96,12 @@ impl Encoder {
     #[inline]
     pub(super) fn add(&mut self, record: &Record, kinds: &[Kind], knowledge: &mut dyn Knowledge) {
         match record.what {
-            What::Switch { prev, state, next } => {
+            What::Switch { prev, state, reason: Reason::None, next } => {
                 self.begin(record, tag::SWITCH + state as u8, [prev, next], knowledge);
+            }
+            What::Switch { prev, state, reason, next } => {
+                self.begin(record, tag::SWITCH_WITH_REASON + state as u8, [prev, next], knowledge);
+                self.records.number(reason as u8);
             }
             What::Wakeup(key) => self.begin(record, tag::WAKEUP, [key], knowledge),
             What::Waking { target, kind, current } => {
@@ -140,7 +145,7 @@ impl Encoder {
                 self.begin(record, tag::LISTED, [sighting.key], knowledge);
                 self.records.sighting(&sighting);
                 self.records.number(entry.parent.0);
-                self.records.number(entry.state as u8);
+                self.records.number(entry.state as u8 + 16 * entry.reason as u8);
                 self.records.number(entry.switches.map_or(0, |count| count.saturating_add(1)));
             }
             What::Renamed { key, comm, by_other } => {

@@ -29,8 +29,11 @@ impl RecordingFile {
         if path.metadata().is_ok_and(|facts| !facts.is_file()) {
             return Ok(opened(File::options().write(true).open(path).with_context(failure)?));
         }
-        let mut first = path.to_owned();
-        if overwrite && path.symlink_metadata().is_ok() {
+        // It is the file that is replaced, never a link to it.
+        let existing = path.canonicalize().ok().filter(|_| overwrite);
+        let (path, mut first) =
+            (existing.as_deref().unwrap_or(path), existing.clone().unwrap_or(path.into()));
+        if existing.is_some() {
             first.as_mut_os_string().push(format!(".new{}", std::process::id()));
         }
         let file = match File::options().write(true).create_new(true).mode(0o600).open(&first) {
@@ -43,15 +46,22 @@ impl RecordingFile {
         Ok(Self { file, path: path.into(), provisional: Some(first) })
     }
 
-    /// A new file at the first free name of `PATH.1`, `PATH.2` and so on.
+    /// A new file at the first free name of `PATH`, `PATH.1`, `PATH.2` and so on.
     pub(super) fn create_beside(path: &Path) -> Result<Self> {
         let numbered = |number: u32| path.with_added_extension(number.to_string());
-        let free = (1..).map(numbered).find(|name| name.symlink_metadata().is_err());
+        let free = [path.into()]
+            .into_iter()
+            .chain((1..).map(numbered))
+            .find(|name| name.symlink_metadata().is_err());
         Self::create(&free.context("no name is free")?, false)
     }
 
     pub(super) fn path(&self) -> &Path {
         &self.path
+    }
+
+    pub(super) fn replaces_another(&self) -> bool {
+        self.provisional.as_ref().is_some_and(|first| *first != self.path)
     }
 
     pub(super) fn is_regular(&self) -> bool {

@@ -40,9 +40,10 @@ struct RecordedEvent {
     with_stack: bool,
 }
 
-/// The first byte of a record. The first three have a number added.
+/// The first byte of a record. The first four have a number added.
 mod tag {
     pub(super) const SWITCH: u8 = 0x00;
+    pub(super) const SWITCH_WITH_REASON: u8 = 0x10;
     pub(super) const WAKING: u8 = 0x20;
     pub(super) const STACK: u8 = 0x30;
     pub(super) const WAKEUP: u8 = 0x40;

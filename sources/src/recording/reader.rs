@@ -121,6 +121,12 @@ impl Trace for Reader {
                 self.damaged
             ));
         }
+        if head.is_some() && self.blocks.has_more()? {
+            chunk.notes.push(
+                "more follows the recording's end, and was not read; recordings cannot be joined"
+                    .into(),
+            );
+        }
         if head.is_none() {
             let seconds = (self.reached - self.start).0 as f64 / 1e9;
             chunk.notes.push(format!("the recording was not finished, or is cut short; the report covers its first {seconds:.3} s"));

@@ -63,6 +63,8 @@ struct Flight {
     blocks: VecDeque<Kept>,
     bytes: usize,
     next_census: Nanos,
+    /// Whether its first file is yet to replace one that was there.
+    replaces: bool,
 }
 
 struct Kept {
@@ -84,10 +86,12 @@ impl Recorder {
             blocks: VecDeque::new(),
             bytes: 0,
             next_census: Nanos(0),
+            replaces: file.replaces_another(),
         });
         Ok(Self(Rc::new(RefCell::new(Recording {
             path: file.path().into(),
-            file: Some(file),
+            // A window's file is made when it is written, so that a kill leaves no empty one.
+            file: last.is_none().then_some(file),
             description: Vec::new(),
             kinds: Vec::new(),
             encoder: Encoder::default(),
@@ -159,6 +163,8 @@ impl Recorder {
         recording.failure.take().map_or(Ok(()), Err)?;
         let (total, end) = (recording.records_before, Window { start: now, end: now });
         let ending = block::pack(block::END, end, total, &[])?;
+        let replaces =
+            recording.flight.as_mut().is_some_and(|flight| std::mem::take(&mut flight.replaces));
         let Some(flight) = &recording.flight else {
             recording.write(&ending)?;
             let (path, covers) =
@@ -175,10 +181,10 @@ impl Recorder {
         let (start, records_before) =
             first.map_or((now, total), |first| (first.start, first.records_before));
         let opening = recording.opening(start, records_before)?;
-        let mut file = recording
-            .file
-            .take()
-            .map_or_else(|| RecordingFile::create_beside(&recording.path), Ok)?;
+        let mut file = match replaces {
+            true => RecordingFile::create(&recording.path, true)?,
+            false => RecordingFile::create_beside(&recording.path)?,
+        };
         let blocks = [&opening]
             .into_iter()
             .chain(flight.blocks.iter().map(|kept| &kept.bytes))

@@ -1,6 +1,8 @@
-//! Every format that `--input` reads, through the engine and two profilers.
+//! Every format that `--input` reads, through the engine and three profilers.
 
 #![no_main]
+
+mod seed;
 
 use prof_core::report::{Output, Report};
 use prof_core::{Engine, Graph, Plan};
@@ -27,7 +29,7 @@ fn replay(bytes: &[u8]) -> Option<()> {
     let input = Input::of_bytes(bytes.into()).ok()?;
     let mut graph = Graph::with_catalog(input.catalog());
     let listing = if input.events().is_empty() { "trace -e task-state" } else { "trace -g -e *:*" };
-    for line in ["task-state -g --than 0 --per-process --perins", listing] {
+    for line in ["task-state -g --than 0 --per-process --perins", "microstate", listing] {
         let name = line.split(' ').next()?;
         graph.add(name, device(prof_core::profiler(name)?, line).unwrap(), &[]);
     }
@@ -43,4 +45,12 @@ fn replay(bytes: &[u8]) -> Option<()> {
     Some(())
 }
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| _ = replay(bytes));
+libfuzzer_sys::fuzz_target!(
+    init: if std::env::var_os("MAKE_SEED").is_some() {
+        seed::rewrite();
+        std::process::exit(0);
+    },
+    |bytes: &[u8]| {
+        replay(bytes);
+    }
+);

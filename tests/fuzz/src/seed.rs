@@ -2,10 +2,9 @@
 
 use prof_core::{Engine, Graph, Plan};
 use prof_plugin::testing::device;
-use prof_profilers as _;
 use prof_sources::{Input, Recorder, RecordingFile, Scope};
 
-fn main() {
+pub(crate) fn rewrite() {
     let input = Input::open("-".as_ref()).unwrap();
     let (header, mut graph) = (input.header().clone(), Graph::with_catalog(input.catalog()));
     for line in ["task-state -g --than 0", "syscalls"] {

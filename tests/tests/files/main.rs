@@ -98,7 +98,12 @@ fn what_is_no_trace_is_refused() {
     }
     folder.run("prof task-state --input absent").assert_failed(1, &["absent", "No such file"]);
     folder.run("prof task-state --input .").assert_failed(1, &["Is a directory"]);
-    folder.run("prof task-state --input bad -o ./bad").assert_failed(1, &["-o would destroy it"]);
+    folder.write("own", folder.read("data/tracefs.txt"));
+    for input in ["own", "- < own"] {
+        folder
+            .run(&format!("prof task-state -o ./own --input {input}"))
+            .assert_failed(1, &["would destroy it"]);
+    }
     folder.run("prof task-state --input bad -- true").assert_failed(2, &["--input"]);
     folder.run("prof show").assert_failed(2, &["--input"]);
 }

@@ -57,7 +57,12 @@ impl<O: Output> Intake<O> {
         (entry.sighted, entry.switches) = (self.devices.now, listed.switches);
         self.rename(id, cpu, thread.comm);
         self.change_membership(id, cpu, membership.unwrap_or(default));
-        self.devices.offer_with(sched::FOUND, id, cpu, &Found { state: listed.state, unmoved });
+        self.devices.offer_with(
+            sched::FOUND,
+            id,
+            cpu,
+            &Found { state: listed.state, unmoved, reason: listed.reason },
+        );
     }
 
     pub(super) fn met(&mut self, cpu: Cpu, sighting: &Sighting) {
@@ -149,6 +154,19 @@ impl<O: Output> Intake<O> {
                 if inside { Membership::Family } else { Membership::Outside },
             );
         }
+    }
+
+    /// Takes every thread out of scope. Returns them all, as they were.
+    pub(in crate::engine) fn pause(&mut self) -> Vec<Sighting> {
+        self.is_paused = true;
+        let all = self.devices.threads.select(|_| true);
+        let leave = |id| {
+            let entry = self.devices.threads.get(id);
+            let sighting = Sighting::new(entry.key, entry.thread, Some(entry.membership));
+            self.change_membership(id, Cpu(0), Membership::Outside);
+            sighting
+        };
+        all.into_iter().map(leave).collect()
     }
 
     /// For a thread that may be on a CPU, where its other switch is on the far side of the change.

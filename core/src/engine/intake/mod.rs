@@ -12,7 +12,7 @@ use super::devices::Devices;
 use super::keys::Handle;
 use crate::cpus::grown_to;
 use crate::report::Output;
-use crate::sched::{self, Waker, WakerKind};
+use crate::sched::{self, Left, Waker, WakerKind};
 use crate::source::{Coverage, Membership, Record, TaskKey, TracedEvents, What};
 use crate::stack::{Moment, Stack};
 use crate::{Cpu, Gap, GapCause, Kind, Nanos, State, Thread, ThreadId, Tid};
@@ -24,6 +24,8 @@ pub(super) struct Intake<O> {
     pub(super) had_members: bool,
     /// Whether there are threads in scope whose state no event will tell while they stay blocked.
     pub(super) wants_census: bool,
+    /// From a pause until the end of the census after it, the scope is empty for no thread's sake.
+    pub(super) is_paused: bool,
     /// What a thread of unknown descent gets.
     stranger: Membership,
     cpus: Vec<OnCpu>,
@@ -52,6 +54,7 @@ impl<O: Output> Intake<O> {
             coverage: Coverage::Partial,
             had_members: false,
             wants_census: false,
+            is_paused: false,
             stranger: if whole_system { Membership::Family } else { Membership::Outside },
             cpus: Vec::new(),
             blind_until: Nanos(0),
@@ -74,7 +77,9 @@ impl<O: Output> Intake<O> {
     pub(super) fn apply(&mut self, record: &Record) -> bool {
         let cpu = record.cpu;
         let taken = match record.what {
-            What::Switch { prev, state, next } => self.switch(cpu, prev, state, next),
+            What::Switch { prev, state, reason, next } => {
+                self.switch(cpu, prev, Left { state, reason }, next)
+            }
             What::Wakeup(key) => self
                 .devices
                 .threads
@@ -137,6 +142,7 @@ impl<O: Output> Intake<O> {
             What::CensusEnd(start) => {
                 let missed = self.devices.threads.select(|entry| entry.sighted < *start);
                 self.retire_all(missed, cpu);
+                self.is_paused = false;
             }
             What::Gap(gap) => self.gap(gap),
             What::Switch { .. } | What::Wakeup(_) | What::Waking { .. } | What::Traced(..) => {}
@@ -149,13 +155,14 @@ impl<O: Output> Intake<O> {
     }
 
     #[inline(always)]
-    fn switch(&mut self, cpu: Cpu, prev_key: TaskKey, state: State, next_key: TaskKey) -> bool {
-        if grown_to(&mut self.cpus, cpu.index()).key != Some(prev_key) || state == State::Dead {
-            return self.switch_with_care(cpu, prev_key, state, next_key);
+    fn switch(&mut self, cpu: Cpu, prev_key: TaskKey, left: Left, next_key: TaskKey) -> bool {
+        if grown_to(&mut self.cpus, cpu.index()).key != Some(prev_key) || left.state == State::Dead
+        {
+            return self.switch_with_care(cpu, prev_key, left, next_key);
         }
         let (prev, next) =
             (self.devices.threads.handle(prev_key), self.devices.threads.handle(next_key));
-        prev.is_some_and(|prev| self.devices.offer_switch_out(prev, cpu, state))
+        prev.is_some_and(|prev| self.devices.offer_switch_out(prev, cpu, left))
             | self.switch_in(cpu, next_key, next)
     }
 
@@ -164,19 +171,19 @@ impl<O: Output> Intake<O> {
         &mut self,
         cpu: Cpu,
         prev_key: TaskKey,
-        state: State,
+        left: Left,
         next_key: TaskKey,
     ) -> bool {
         let before = self.cpus[cpu.index()];
         let mut prev = self.find(prev_key);
         if before.key != Some(prev_key) && self.trusts(&before) {
-            prev = self.explain_break(cpu, before, prev_key, state);
+            prev = self.explain_break(cpu, before, prev_key, left.state);
         }
         let mut taken = false;
         if let Some(prev) = prev {
             let handle = Handle { id: prev, is_member: self.devices.threads.is_member(prev) };
-            taken = self.devices.offer_switch_out(handle, cpu, state);
-            if state == State::Dead {
+            taken = self.devices.offer_switch_out(handle, cpu, left);
+            if left.state == State::Dead {
                 self.retire(prev, cpu);
             }
         }

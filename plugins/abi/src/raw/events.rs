@@ -8,11 +8,12 @@ use bytemuck::{Pod, Zeroable};
 pub const PROF_ENTER: u16 = 0;
 /// The thread left the scope. One byte: whether it has exited.
 pub const PROF_LEAVE: u16 = 1;
-/// A census looked at the thread. Two bytes: its state, and whether it has not run since the last.
+/// A census looked at the thread. Three bytes: its state, whether it has not run since the last,
+/// and its reason.
 pub const PROF_FOUND: u16 = 2;
 /// The thread got a CPU. No fields.
 pub const PROF_SWITCH_IN: u16 = 3;
-/// The thread left its CPU. One byte: the state that it went into.
+/// The thread left its CPU. Two bytes: the state that it went into, and its reason.
 pub const PROF_SWITCH_OUT: u16 = 4;
 /// The thread became runnable. No fields.
 pub const PROF_WAKEUP: u16 = 5;
@@ -39,6 +40,19 @@ pub const PROF_IDLE: u8 = 6;
 pub const PROF_PARKED: u8 = 7;
 pub const PROF_DEAD: u8 = 8;
 pub const PROF_BLOCKED: u8 = 9;
+
+/// What a blocked thread waits for.
+pub const PROF_REASON_NONE: u8 = 0;
+pub const PROF_REASON_FUTEX: u8 = 1;
+pub const PROF_REASON_DISK: u8 = 2;
+pub const PROF_REASON_NET: u8 = 3;
+pub const PROF_REASON_PIPE: u8 = 4;
+pub const PROF_REASON_POLL: u8 = 5;
+pub const PROF_REASON_TIMER: u8 = 6;
+pub const PROF_REASON_CHILD: u8 = 7;
+pub const PROF_REASON_FAULT: u8 = 8;
+pub const PROF_REASON_STOPPED: u8 = 9;
+pub const PROF_REASON_OTHER: u8 = 10;
 
 /// Something that happened to one thread.
 #[repr(C)]
@@ -105,7 +119,9 @@ pub struct prof_stay {
     pub waker: prof_waker,
     pub state: u8,
     pub next_state: u8,
-    pub reserved: [u8; 2],
+    /// A PROF_REASON_ constant.
+    pub reason: u8,
+    pub reserved: u8,
 }
 
 pub const PROF_GAP_OVERFLOW: u32 = 0;
@@ -219,12 +235,17 @@ pub const PROF_KPROBE: u32 = 1;
 /// `name` is a function, and `place` its file.
 pub const PROF_UPROBE: u32 = 2;
 pub const PROF_PAGE_FAULTS: u32 = 3;
+/// The ends of faults that did not have to read the page, and of those that did.
+pub const PROF_MINOR_FAULTS: u32 = 4;
+pub const PROF_MAJOR_FAULTS: u32 = 5;
+/// `name` is a pattern of functions, as `call-time` takes.
+pub const PROF_CALLS: u32 = 6;
 
 /// Where in the kernel an event comes from.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct prof_origin {
-    /// One of the four constants above.
+    /// One of the constants above.
     pub form: u32,
     /// Whether a probe is on the function's return.
     pub on_return: u8,
@@ -258,6 +279,8 @@ pub struct prof_filter {
     pub sample_by_clock: u8,
     /// Whether samples have whole stacks, not just the innermost frame.
     pub sample_callers: u8,
+    /// Whether it needs to know what blocked threads wait for.
+    pub reasons: u8,
 }
 
 /// A stack as it was captured. Only prof can look inside.

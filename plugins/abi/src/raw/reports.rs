@@ -24,6 +24,12 @@ pub const PROF_STYLE_PERCENT: u32 = 7;
 pub const PROF_STYLE_STACK: u32 = 8;
 /// The cell's `words` if the value is true.
 pub const PROF_STYLE_FLAG: u32 = 9;
+/// The value in brackets, or nothing if the row lacks it.
+pub const PROF_STYLE_ASIDE: u32 = 10;
+/// The field's share of the row's `states`, in percent.
+pub const PROF_STYLE_SHARE: u32 = 11;
+/// The last of a list of names, indented by the others.
+pub const PROF_STYLE_PATH: u32 = 12;
 
 /// A label, and the field shown with it.
 #[repr(C)]

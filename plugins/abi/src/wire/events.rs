@@ -146,6 +146,10 @@ impl Wire for Origin {
                 (PROF_UPROBE, lender.text(file), lender.text(function), *on_return)
             }
             Self::PageFaults => (PROF_PAGE_FAULTS, null(), null(), false),
+            Self::PageFaultEnds { major } => {
+                (PROF_MINOR_FAULTS + u32::from(*major), null(), null(), false)
+            }
+            Self::Calls { pattern } => (PROF_CALLS, null(), lender.text(pattern), false),
             _ => (u32::MAX, null(), null(), false),
         };
         prof_origin { form, on_return: on_return.into(), place, name }
@@ -165,6 +169,10 @@ impl Wire for Origin {
                     Self::Uprobe { function: name()?, file: path(raw.place)?, on_return }
                 }
                 PROF_PAGE_FAULTS => Self::PageFaults,
+                PROF_MINOR_FAULTS | PROF_MAJOR_FAULTS => {
+                    Self::PageFaultEnds { major: raw.form == PROF_MAJOR_FAULTS }
+                }
+                PROF_CALLS => Self::Calls { pattern: name()? },
                 other => return Err(unknown("origin", other)),
             })
         }
@@ -185,6 +193,7 @@ impl Wire for Filter {
             waits_over: stacks.waits_over.unwrap_or_default().0,
             sample_hertz: stacks.sampling.map_or(0, |sampling| sampling.hertz),
             every_cpu: self.every_cpu.into(),
+            reasons: self.reasons.into(),
             user_frames: stacks.user.into(),
             kernel_frames: stacks.kernel.into(),
             wait_stacks: stacks.waits_over.is_some().into(),
@@ -207,7 +216,7 @@ impl Wire for Filter {
         let is_skipped = |state: &State| raw.skipped_switch_outs & 1 << *state as u32 != 0;
         filter.switch_outs =
             StateSet::ALL.iter().filter(is_skipped).fold(StateSet::ALL, StateSet::without);
-        filter.every_cpu = raw.every_cpu != 0;
+        (filter.every_cpu, filter.reasons) = (raw.every_cpu != 0, raw.reasons != 0);
         let stacks = &mut filter.stacks;
         (stacks.user, stacks.kernel) = (raw.user_frames != 0, raw.kernel_frames != 0);
         stacks.waits_over = (raw.wait_stacks != 0).then_some(Nanos(raw.waits_over));

@@ -18,7 +18,7 @@ use crate::raw::*;
 /// Layouts are kept for good, so there must be an end to them.
 const MOST_LAYOUTS: usize = 1_024;
 
-const STYLES: [(u32, Style); 8] = [
+const STYLES: [(u32, Style); 11] = [
     (PROF_STYLE_NAME, Style::Name),
     (PROF_STYLE_NUMBER, Style::Number),
     (PROF_STYLE_MICROS, Style::Micros),
@@ -27,6 +27,9 @@ const STYLES: [(u32, Style); 8] = [
     (PROF_STYLE_STATES, Style::States),
     (PROF_STYLE_PERCENT, Style::Percent),
     (PROF_STYLE_STACK, Style::Stack),
+    (PROF_STYLE_ASIDE, Style::Aside),
+    (PROF_STYLE_SHARE, Style::Share),
+    (PROF_STYLE_PATH, Style::Path),
 ];
 
 fn style_parts(style: Style) -> (u32, &'static str) {

@@ -25,6 +25,7 @@ pub(super) struct Preamble {
     /// Each tracepoint's system and format.
     pub(super) formats: Vec<(String, Format)>,
     pub(super) header: Header,
+    pub(super) online_cpus: Option<u32>,
     pub(super) data_size: Option<u64>,
 }
 
@@ -135,7 +136,7 @@ impl Preamble {
             }
             Feature::OSRELEASE => self.header.kernel = text(data),
             Feature::ARCH => self.header.architecture = text(data),
-            Feature::NRCPUS => self.header.cpus = data.u32(),
+            Feature::NRCPUS => (self.header.cpus, self.online_cpus) = (data.u32(), data.u32()),
             Feature::CLOCK_DATA => {
                 if let [version_and_clock, wall, own] = words(data.0)[..] {
                     let clock = &mut self.header.clock;

@@ -33,6 +33,7 @@ pub(super) struct Decoder {
     in_namespace: bool,
     /// What perf has said of threads before the first sample.
     early: Option<Vec<Fact>>,
+    online_cpus: Option<u32>,
     lost: u64,
     lost_by_events: u64,
     unreadable: u64,
@@ -231,6 +232,7 @@ impl Decoder {
             by_id,
             in_namespace: false,
             early: Some(Vec::new()),
+            online_cpus: preamble.online_cpus,
             lost: 0,
             lost_by_events: 0,
             unreadable: 0,
@@ -356,7 +358,7 @@ impl Decoder {
                 cause: GapCause::Overflow,
             });
         }
-        self.reorder.finish(chunk);
+        self.reorder.finish(self.online_cpus, chunk);
         let counts = [
             (self.unreadable, "records could not be understood, and were left out"),
             (self.not_tracepoints, "samples are not of tracepoints, and were left out"),

@@ -21,6 +21,14 @@ pub(super) struct Lines {
 }
 
 #[derive(Clone, Copy, PartialEq)]
+pub(super) enum Next {
+    Line,
+    /// A pipe has had nothing for a while.
+    Quiet,
+    End,
+}
+
+#[derive(Clone, Copy, PartialEq)]
 enum Place {
     Bare,
     /// In HTML, outside any trace.
@@ -33,7 +41,8 @@ enum Place {
 }
 
 impl Lines {
-    pub(super) fn new(bytes: Bytes) -> Result<Self> {
+    pub(super) fn new(mut bytes: Bytes) -> Result<Self> {
+        bytes.tells_quiet = true;
         let mut bytes = bytes.through(|bytes| {
             DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)
         });
@@ -61,17 +70,17 @@ impl Lines {
         self.bytes.cut_off.is_some()
     }
 
-    /// Puts the trace's next line in `line`. Returns whether there was one.
-    pub(super) fn read(&mut self, line: &mut String) -> Result<bool> {
-        while self.read_any(line)? {
-            if self.place == Place::Bare || self.is_of_trace(line) {
-                return Ok(true);
+    /// Puts the trace's next line in `line`, if there is one.
+    pub(super) fn read(&mut self, line: &mut String) -> Result<Next> {
+        loop {
+            let next = self.read_any(line)?;
+            if next != Next::Line || self.place == Place::Bare || self.is_of_trace(line) {
+                return Ok(next);
             }
         }
-        Ok(false)
     }
 
-    fn read_any(&mut self, line: &mut String) -> Result<bool> {
+    fn read_any(&mut self, line: &mut String) -> Result<Next> {
         line.clear();
         let mut searched = 0;
         loop {
@@ -82,7 +91,11 @@ impl Lines {
                 line.replace_range(.., "(a line of more than 64 KB)");
                 self.bytes.consume(searched - 1);
                 searched = 0;
-            } else if end.is_some() || !self.bytes.read_more()? {
+                continue;
+            }
+            let is_more = if end.is_some() { Some(false) } else { self.bytes.try_read_more()? };
+            let Some(is_more) = is_more else { return Ok(Next::Quiet) };
+            if !is_more {
                 let end = end.unwrap_or(searched);
                 let is_line = searched > 0;
                 if line.is_empty() {
@@ -92,7 +105,7 @@ impl Lines {
                     && self.bytes.peek(end + 2)?.get(end + 1) == Some(&b'\n');
                 self.bytes.consume(end + 1 + usize::from(is_pair));
                 self.number += u64::from(is_line);
-                return Ok(is_line);
+                return Ok(if is_line { Next::Line } else { Next::End });
             }
         }
     }

@@ -18,7 +18,7 @@ use super::reorder::Reorder;
 use super::{Available, Bytes, Chunk, Opened, Trace};
 use fields::Fields;
 use line::{EventLine, Line};
-use lines::Lines;
+use lines::{Lines, Next};
 use survey::Survey;
 
 /// Stands for every event that the survey did not see.
@@ -147,7 +147,7 @@ impl Text {
         for (cpu, events) in std::mem::take(&mut self.losses) {
             self.reorder.lose(cpu, events, self.reorder.latest());
         }
-        self.reorder.finish(chunk);
+        self.reorder.finish(self.survey.header.cpus, chunk);
         if self.odd_count > 0 {
             let (count, shown) = (self.odd_count, self.odd.concat());
             let first = if count > LINES_SHOWN as u64 { "; the first are" } else { "" };
@@ -176,14 +176,19 @@ impl Trace for Text {
             let mut line = std::mem::take(&mut self.line);
             match self.survey.lines.pop_front() {
                 Some((number, line)) => self.take(number, &line),
-                None if self.lines.read(&mut line)? => self.take(self.lines.number, &line),
-                None => {
-                    self.finish(chunk);
-                    return Ok(false);
-                }
+                None => match self.lines.read(&mut line)? {
+                    Next::Line => self.take(self.lines.number, &line),
+                    Next::Quiet => self.reorder.release_all(chunk),
+                    Next::End => {
+                        self.finish(chunk);
+                        return Ok(false);
+                    }
+                },
             }
             self.line = line;
-            if self.reorder.is_due() || self.lines.is_waiting() && self.survey.lines.is_empty() {
+            let is_due =
+                self.reorder.is_due() || self.lines.is_waiting() && self.survey.lines.is_empty();
+            if is_due && chunk.records.is_empty() {
                 self.reorder.release(self.reorder.latest() - DISORDER, chunk);
             }
         }

@@ -8,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::fields::Fields;
 use super::line::{EventLine, Line};
-use super::lines::Lines;
+use super::lines::{Lines, Next};
 use super::sched::{self, States};
 use crate::input::{Caveats, Header};
 
@@ -44,9 +44,13 @@ impl Survey {
         let (mut survey, mut bytes) = (Self::default(), 0);
         loop {
             let mut line = String::new();
-            if !lines.read(&mut line)? {
-                survey.is_whole_trace = true;
-                break;
+            match lines.read(&mut line)? {
+                Next::Line => {}
+                Next::Quiet if !survey.has("sched_switch") => continue,
+                next => {
+                    survey.is_whole_trace = next == Next::End;
+                    break;
+                }
             }
             survey.look_at(Line::parse(&line));
             bytes += line.len() + size_of::<(u64, String)>();

@@ -1,0 +1,157 @@
+//! `call-time`: the wall time and CPU time of chosen functions.
+
+mod calls;
+mod sums;
+
+use prof_core::report::Report;
+use prof_core::source::{Origin, Role};
+use prof_core::stay::UnknownTime;
+use prof_core::{
+    Batch, Context, Device, Error, Filter, Gap, GapCause, Kind, Nanos, Outcome, PerThread, Setup,
+    Sources, Window, sched,
+};
+use rustc_hash::FxHashMap;
+
+use crate::stays::{self, Stays};
+use calls::{Calls, Hit};
+use sums::{FunctionId, Sums};
+
+prof_core::register_profiler!("call-time", Options => CallTime);
+
+/// Time functions of a program or its libraries, with and without the time spent off a CPU
+///
+/// For each function: its calls, their wall time, their CPU time, the part of that which is its
+/// own and no traced callee's, and the time off a CPU by state. Nothing needs to be rebuilt.
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(after_long_help = "\
+Examples:
+  prof call-time -f 'serve_*,parse' --tree -- ./server
+  prof call-time -f 'shop::Cart::*' -p 1234 --perins -d 10
+  prof call-time -f nanosleep@libc -- sleep 0.1")]
+struct Options {
+    /// Functions, as names or globs, each perhaps with @FILE. At most 64 may match
+    #[arg(
+        short,
+        long = "function",
+        value_name = "PATTERNS",
+        value_delimiter = ',',
+        required = true
+    )]
+    functions: Vec<String>,
+
+    /// Give each thread its own rows
+    #[arg(long)]
+    perins: bool,
+
+    /// Also show who called whom
+    #[arg(long)]
+    tree: bool,
+}
+
+#[derive(Default)]
+struct CallTime {
+    options: Options,
+    stays: Stays,
+    unknown: Option<Kind>,
+    exec: Option<Kind>,
+    sites: FxHashMap<Kind, (Role, FunctionId)>,
+    is_source: bool,
+    threads: PerThread<Calls>,
+    sums: Sums,
+    /// Until then, probes may be missing.
+    blind_until: Nanos,
+}
+
+impl From<Options> for CallTime {
+    fn from(options: Options) -> Self {
+        Self { sums: Sums::new(options.perins, options.tree), options, ..Self::default() }
+    }
+}
+
+impl Device for CallTime {
+    fn sources(&self) -> Result<Sources, Error> {
+        Ok(vec![stays::source(None, &["--no-reasons"])])
+    }
+
+    fn init(&mut self, setup: &mut Setup) -> Outcome {
+        if setup.cpus().is_some() {
+            return Err(Error::new("-C would hide parts of calls; choose threads instead"));
+        }
+        for pattern in &self.options.functions {
+            for (kind, schema) in setup.find(&Origin::Calls { pattern: pattern.clone() })? {
+                let (role, function) = Role::of_event(&schema.name)
+                    .ok_or_else(|| Error::new("the source gave no probe"))?;
+                self.sites.insert(kind, (role, self.sums.function(function)));
+            }
+        }
+        let exec =
+            Origin::Tracepoint { system: "sched".into(), event: "sched_process_exec".into() };
+        self.exec = setup.find(&exec).ok().and_then(|found| Some(found.first()?.0));
+        self.sites
+            .keys()
+            .copied()
+            .chain(self.exec)
+            .chain([sched::LEAVE])
+            .for_each(|kind| setup.want(kind));
+        (self.stays, self.unknown) =
+            (Stays::want(setup)?, Some(setup.want_named(UnknownTime::NAME)?));
+        self.is_source = setup.is_source();
+        Ok(())
+    }
+
+    fn filter(&self) -> Filter {
+        stays::filter(None)
+    }
+
+    fn sample(&mut self, batch: Batch, context: &mut Context) -> Outcome {
+        // It emits nothing. As a source it only says what a recording needs.
+        if self.is_source {
+            return Ok(());
+        }
+        for event in batch.events() {
+            let (now, calls) =
+                (event.time, self.threads.slot(event.thread).get_or_insert_default());
+            if let Some(stay) = self.stays.take(batch, event, &mut calls.reached) {
+                calls.stayed(&stay);
+            } else if let Some((&(role, function), [stack_pointer, caller])) =
+                self.sites.get(&event.kind).zip(batch.payload::<[u64; 2]>(event))
+            {
+                if now >= self.blind_until {
+                    calls.thread = context.thread(event.thread);
+                    calls.hit(Hit { role, function, stack_pointer, caller }, now, &mut self.sums);
+                }
+            } else if Some(event.kind) == self.unknown {
+                // A part of a stay may have covered it.
+                if std::mem::replace(&mut calls.reached, now) < now {
+                    calls.forget(&mut self.sums);
+                }
+            } else if Some(event.kind) == self.exec || batch.payload(event) == Some(true) {
+                calls.end_all(now, &mut self.sums);
+            } else {
+                calls.forget(&mut self.sums);
+            }
+            if event.kind == sched::LEAVE {
+                self.threads.take(event.thread);
+            }
+        }
+        Ok(())
+    }
+
+    fn lost(&mut self, gap: &Gap, _: &mut Context) -> Outcome {
+        // Any other gap shows as unknown time, in the threads that it touches.
+        if gap.cause == GapCause::Traced || gap.cause.hides_threads() {
+            self.blind_until = self.blind_until.max(gap.end);
+            self.threads.iter_mut().for_each(|(_, calls)| calls.forget(&mut self.sums));
+        }
+        Ok(())
+    }
+
+    fn interval(&mut self, window: Window, context: &mut Context) -> Outcome {
+        if self.is_source {
+            return Ok(());
+        }
+        context.report(Report::Heading(window, None));
+        let in_progress = self.threads.iter_mut().map(|(_, calls)| calls.depth() as u64).sum();
+        self.sums.report(window, in_progress, context)
+    }
+}

@@ -1,0 +1,202 @@
+//! `microstate`: where the wall time of each thread went.
+//!
+//! A thread's wall time in a window is its time in scope. What no stay covers of that is `unknown`,
+//! so every row adds up.
+
+mod modes;
+mod rows;
+
+use prof_core::report::Report;
+use prof_core::sched::{self, Reason};
+use prof_core::stay::Stay;
+use prof_core::{
+    Batch, Context, Device, Error, Filter, Gap, GapCause, NameFilter, Nanos, Outcome, PerThread,
+    Setup, Sources, State, Window,
+};
+
+use crate::stays::{self, Stays};
+use modes::{Edges, Modes};
+use rows::{Microstate, Sums, Times};
+
+prof_core::register_profiler!("microstate", Options => Microstates);
+
+/// Show where wall time went: running, waiting for a CPU, or blocked and on what
+///
+/// Each row is a group of like-named threads, and gives percentages of their wall time: running,
+/// runqueue (waiting for a CPU), and waits for a futex, the disk, the net, a pipe, poll, a timer, a
+/// child, a page fault, being stopped, or something other. unknown is time that events do not cover.
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(after_long_help = "\
+Examples:
+  prof microstate -- make -j4
+  prof microstate -p 1234 --perins --extra -i 1s
+  prof microstate --control /run/prof.fifo        then: echo report > /run/prof.fifo")]
+struct Options {
+    /// Give each thread its own row
+    #[arg(long)]
+    perins: bool,
+
+    /// Split running into user, system, fault, irq and softirq. This traces every system call
+    #[arg(long)]
+    extra: bool,
+
+    /// Watch only threads with these names or globs, as in 'java,python*'
+    #[arg(long, value_name = "NAMES")]
+    filter: Option<NameFilter>,
+}
+
+#[derive(Default)]
+struct Microstates {
+    options: Options,
+    stays: Stays,
+    edges: Edges,
+    /// With `-C`, time on other CPUs is left out, and cannot be told from unknown time.
+    counts_unknown: bool,
+    is_source: bool,
+    threads: PerThread<Account>,
+    sums: Sums,
+    /// How many threads are in scope, and since when there has been any.
+    population: (usize, Nanos),
+    real_time: Nanos,
+    /// Until then, the events that `--extra` goes by may be missing.
+    blind_until: Nanos,
+    lacks_reasons: bool,
+}
+
+#[derive(Default)]
+struct Account {
+    /// The start of its wall time in this window.
+    since: Nanos,
+    reached: Nanos,
+    times: Times,
+    modes: Modes,
+}
+
+impl From<Options> for Microstates {
+    fn from(options: Options) -> Self {
+        Self { options, ..Self::default() }
+    }
+}
+
+impl Account {
+    fn add(&mut self, stay: &Stay, is_extra: bool, blind_until: Nanos) {
+        let microstate = match stay.state {
+            State::Running if is_extra => {
+                return self.modes.end_run(stay, stay.start >= blind_until, &mut self.times);
+            }
+            State::Running => Microstate::Running,
+            State::RunDelay => Microstate::Runqueue,
+            State::Stopped | State::Traced => Microstate::Stopped,
+            _ => Microstate::of(stay.reason),
+        };
+        self.modes.waited(stay);
+        self.times.add(microstate, stay.duration);
+        self.times.is_awake |=
+            !matches!(stay.state, State::Sleeping | State::Idle | State::Parked | State::Blocked);
+    }
+
+    /// Its times up to `now`, from where it starts afresh.
+    fn close(&mut self, now: Nanos, counts_unknown: bool) -> Times {
+        let mut times = std::mem::take(&mut self.times);
+        if counts_unknown {
+            times.add(Microstate::Unknown, now - self.since - times.wall());
+        }
+        self.modes.forget_run();
+        (self.since, self.reached) = (now, now);
+        times
+    }
+}
+
+impl Microstates {
+    fn populate(&mut self, now: Nanos, change: isize) {
+        let (count, since) = self.population;
+        self.real_time += if count > 0 { now - since } else { Nanos(0) };
+        self.population = (count.saturating_add_signed(change), now);
+    }
+}
+
+impl Device for Microstates {
+    fn sources(&self) -> Result<Sources, Error> {
+        Ok(vec![stays::source(self.options.filter.as_ref(), &[])])
+    }
+
+    fn init(&mut self, setup: &mut Setup) -> Outcome {
+        self.stays = Stays::want(setup)?;
+        [sched::ENTER, sched::LEAVE].into_iter().for_each(|kind| setup.want(kind));
+        if self.options.extra {
+            self.edges = Edges::want(setup)?;
+        }
+        (self.counts_unknown, self.is_source) = (setup.cpus().is_none(), setup.is_source());
+        Ok(())
+    }
+
+    fn filter(&self) -> Filter {
+        stays::filter(self.options.filter.as_ref())
+    }
+
+    fn sample(&mut self, batch: Batch, context: &mut Context) -> Outcome {
+        // It emits nothing. As a source it only says what a recording needs.
+        if self.is_source {
+            return Ok(());
+        }
+        for event in batch.events() {
+            let now = event.time;
+            if event.kind == sched::ENTER {
+                *self.threads.slot(event.thread) =
+                    Some(Account { since: now, reached: now, ..Account::default() });
+                self.populate(now, 1);
+            }
+            let Some(account) = self.threads.get_mut(event.thread) else { continue };
+            if let Some(stay) = self.stays.take(batch, event, &mut account.reached) {
+                self.lacks_reasons |= stay.state == State::Sleeping && stay.reason == Reason::None;
+                account.add(&stay, self.options.extra, self.blind_until);
+            } else if let Some(edge) = self.edges.of(event.kind) {
+                account.modes.cross(edge, now, account.reached);
+            } else if event.kind == sched::LEAVE {
+                let times = account.close(now, self.counts_unknown);
+                self.threads.take(event.thread);
+                self.sums.add(context.thread(event.thread), &times, self.options.perins);
+                self.populate(now, -1);
+            }
+        }
+        Ok(())
+    }
+
+    fn lost(&mut self, gap: &Gap, _: &mut Context) -> Outcome {
+        if self.options.extra && gap.cause == GapCause::Traced {
+            self.blind_until = self.blind_until.max(gap.end);
+            self.threads.iter_mut().for_each(|(_, account)| account.modes = Modes::default());
+        }
+        Ok(())
+    }
+
+    fn interval(&mut self, window: Window, context: &mut Context) -> Outcome {
+        if self.is_source {
+            return Ok(());
+        }
+        for (id, account) in self.threads.iter_mut() {
+            self.sums.add(
+                context.thread(id),
+                &account.close(window.end, self.counts_unknown),
+                self.options.perins,
+            );
+        }
+        self.populate(window.end, 0);
+        std::mem::take(&mut self.sums).report(
+            window,
+            std::mem::take(&mut self.real_time),
+            self.options.perins,
+            context,
+        )
+    }
+
+    fn deinit(&mut self, context: &mut Context) -> Outcome {
+        if self.lacks_reasons {
+            context.report(Report::Note(
+                "the source does not say why some threads waited, so those waits are under `other`"
+                    .into(),
+            ));
+        }
+        Ok(())
+    }
+}

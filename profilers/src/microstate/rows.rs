@@ -1,0 +1,260 @@
+//! The table of microstates.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::sync::{Mutex, PoisonError};
+
+use prof_core::report::{Cell, Layout, Report, Row, Style, Text};
+use prof_core::sched::Reason;
+use prof_core::{Comm, Context, Nanos, Outcome, Pid, Thread, Tid, Window};
+use serde::Serialize;
+use serde::ser::Serializer;
+
+use crate::columns::{COMM, THREAD};
+
+/// Text has this many rows of groups.
+const GROUPS_LISTED: usize = 30;
+
+#[derive(Clone, Copy)]
+pub(super) enum Microstate {
+    Running,
+    User,
+    System,
+    Irq,
+    Softirq,
+    Runqueue,
+    Futex,
+    Disk,
+    Net,
+    Pipe,
+    Poll,
+    Timer,
+    Child,
+    Fault,
+    Stopped,
+    Other,
+    Unknown,
+}
+
+const NAMES: [&str; 17] = [
+    "running", "user", "system", "irq", "softirq", "runqueue", "futex", "disk", "net", "pipe",
+    "poll", "timer", "child", "fault", "stopped", "other", "unknown",
+];
+
+impl Microstate {
+    pub(super) fn of(reason: Reason) -> Self {
+        match reason {
+            Reason::Futex => Self::Futex,
+            Reason::Disk => Self::Disk,
+            Reason::Net => Self::Net,
+            Reason::Pipe => Self::Pipe,
+            Reason::Poll => Self::Poll,
+            Reason::Timer => Self::Timer,
+            Reason::Child => Self::Child,
+            Reason::Fault => Self::Fault,
+            Reason::Stopped => Self::Stopped,
+            Reason::Other | Reason::None => Self::Other,
+        }
+    }
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Times {
+    by_state: [Nanos; NAMES.len()],
+    /// On a CPU, which `--extra` shares out.
+    pub(super) run: Nanos,
+    /// Whether it did anything but sleep.
+    pub(super) is_awake: bool,
+}
+
+impl Times {
+    #[inline]
+    pub(super) fn add(&mut self, state: Microstate, time: Nanos) {
+        self.by_state[state as usize] += time;
+        if matches!(state, Microstate::Running) {
+            self.run += time;
+        }
+    }
+
+    pub(super) fn wall(&self) -> Nanos {
+        self.by_state.iter().fold(Nanos(0), |sum, time| sum + *time)
+    }
+
+    fn merge(&mut self, other: &Self) {
+        self.by_state.iter_mut().zip(other.by_state).for_each(|(sum, time)| *sum += time);
+        self.run += other.run;
+        self.is_awake |= other.is_awake;
+    }
+
+    fn named(&self) -> impl Iterator<Item = (&'static str, Nanos)> {
+        NAMES.into_iter().zip(self.by_state).filter(|(_, time)| *time > Nanos(0))
+    }
+}
+
+impl Serialize for Times {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.named())
+    }
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Key {
+    Group(Comm),
+    Thread(Pid, Tid),
+}
+
+#[derive(Default)]
+struct Sum {
+    /// The latest to be added.
+    thread: Thread,
+    has_one_name: bool,
+    threads: u64,
+    times: Times,
+}
+
+/// One window's rows.
+#[derive(Default)]
+pub(super) struct Sums(BTreeMap<Key, Sum>);
+
+/// The name with a star for each number in it.
+fn pattern(comm: &Comm) -> Comm {
+    let parts = comm.bytes().chunk_by(|a, b| a.is_ascii_digit() && b.is_ascii_digit());
+    Comm::new(
+        &parts
+            .map(|part| if part[0].is_ascii_digit() { b'*' } else { part[0] })
+            .collect::<Vec<_>>(),
+    )
+}
+
+#[derive(Serialize)]
+struct MicrostateRow<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tid: Option<Tid>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pid: Option<Pid>,
+    comm: Comm,
+    threads: u64,
+    wall_ns: Nanos,
+    states: &'a Times,
+    #[serde(flatten)]
+    window: Window,
+}
+
+#[derive(Serialize)]
+struct TotalsRow {
+    real_ns: Nanos,
+    run_ns: Nanos,
+    threads: u64,
+    #[serde(flatten)]
+    window: Window,
+}
+
+static TOTALS: Layout = Layout {
+    json_type: "totals",
+    text: Text::Line(&[
+        Cell("real time ", "real_ns", Style::Micros),
+        Cell(" us, run time ", "run_ns", Style::Micros),
+        Cell(" us, threads: ", "threads", Style::Number),
+    ]),
+};
+
+/// A table with a column for each state that `shown` has.
+fn layout(shown: &Times, by_thread: bool) -> &'static Layout {
+    static KNOWN: Mutex<Vec<&Layout>> = Mutex::new(Vec::new());
+    let first =
+        if by_thread { [THREAD, COMM] } else { [COMM, Cell("threads", "threads", Style::Number)] };
+    let shares = shown.named().map(|(name, _)| Cell(name, name, Style::Share));
+    let columns: Vec<_> = first.into_iter().chain(shares).collect();
+    let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+    let found =
+        known.iter().find(|layout| matches!(layout.text, Text::Table(own) if own == columns));
+    found.copied().unwrap_or_else(|| {
+        let layout = &*Box::leak(Box::new(Layout {
+            json_type: "microstate",
+            text: Text::Table(columns.leak()),
+        }));
+        known.push(layout);
+        layout
+    })
+}
+
+impl Sums {
+    pub(super) fn add(&mut self, thread: Thread, times: &Times, by_thread: bool) {
+        if times.wall() == Nanos(0) {
+            return;
+        }
+        let key = if by_thread {
+            Key::Thread(thread.pid, thread.tid)
+        } else {
+            Key::Group(pattern(&thread.comm))
+        };
+        let sum = self.0.entry(key).or_default();
+        sum.has_one_name =
+            by_thread || sum.threads == 0 || sum.has_one_name && sum.thread.comm == thread.comm;
+        (sum.thread, sum.threads) = (thread, if by_thread { 1 } else { sum.threads + 1 });
+        sum.times.merge(times);
+    }
+
+    pub(super) fn report(
+        self,
+        window: Window,
+        real_ns: Nanos,
+        by_thread: bool,
+        context: &mut Context,
+    ) -> Outcome {
+        let mut sums: Vec<_> = self.0.into_values().collect();
+        sums.sort_by_key(|sum| {
+            (
+                !sum.times.is_awake,
+                Reverse(sum.times.run + sum.times.by_state[Microstate::Runqueue as usize]),
+            )
+        });
+        let total = |sums: &[Sum]| {
+            let mut times = Times::default();
+            sums.iter().for_each(|sum| times.merge(&sum.times));
+            (times, sums.iter().map(|sum| sum.threads).sum::<u64>())
+        };
+        let awake = sums.partition_point(|sum| sum.times.is_awake);
+        let listed = if by_thread { awake } else { awake.min(GROUPS_LISTED) };
+        let (all, threads) = total(&sums);
+        context.report(Report::Heading(window, None));
+        context.report(Report::Row(Row::new(
+            &TOTALS,
+            &TotalsRow { real_ns, run_ns: all.run, threads, window },
+        )?));
+        let layout = layout(&total(&sums[..listed]).0, by_thread);
+        for (index, Sum { thread, has_one_name, threads, times }) in sums.iter().enumerate() {
+            let row = MicrostateRow {
+                tid: by_thread.then_some(thread.tid),
+                pid: by_thread.then_some(thread.pid),
+                comm: if *has_one_name { thread.comm } else { pattern(&thread.comm) },
+                threads: *threads,
+                wall_ns: times.wall(),
+                states: times,
+                window,
+            };
+            context.report(Report::Row(Row::new(layout, &row)?.shown_in_text(index < listed)));
+        }
+        for (label, rest) in [
+            ("less busy threads", &sums[listed..awake]),
+            ("threads that only slept", &sums[awake..]),
+        ] {
+            let (times, threads) = total(rest);
+            let mut parts: Vec<_> = times
+                .named()
+                .map(|(name, time)| (100.0 * time.0 as f64 / times.wall().0 as f64, name))
+                .collect();
+            parts.sort_by(|a, b| b.0.total_cmp(&a.0));
+            let parts: Vec<_> = parts
+                .iter()
+                .filter(|(share, _)| *share >= 0.05)
+                .map(|(share, name)| format!("{share:.1}% {name}"))
+                .collect();
+            if threads > 0 {
+                context
+                    .report(Report::Remark(format!("{label}: {threads} ({})", parts.join(", "))));
+            }
+        }
+        Ok(())
+    }
+}

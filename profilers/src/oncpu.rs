@@ -1,0 +1,174 @@
+//! `oncpu`: how busy each CPU was, and with whom.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use prof_core::report::{Cell, Layout, Report, Row, Style, Text};
+use prof_core::{
+    Batch, Comm, Context, Cpu, Device, Error, Filter, NameFilter, Nanos, Outcome, PerThread, Pid,
+    Setup, Sources, State, Thread, Tid, Window, sched,
+};
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+
+use crate::columns::{COMM, THREAD, TOTAL};
+use crate::stays::{self, Stays};
+
+prof_core::register_profiler!("oncpu", Options => OnCpu);
+
+/// Show how busy each CPU was and who ran on it; for a process, which CPUs its threads ran on
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(after_long_help = "\
+Examples:
+  prof oncpu -i 1s -d 5      each CPU, and its busiest threads
+  prof oncpu -p 1234 -d 5    each thread, and its CPUs")]
+struct Options {
+    /// For the whole system, list this many threads of each CPU in text
+    #[arg(long, value_name = "COUNT", default_value_t = 5)]
+    top: usize,
+
+    /// List every thread
+    #[arg(long, conflicts_with = "top")]
+    perins: bool,
+
+    /// Count only threads with these names or globs, as in 'java,python*'
+    #[arg(long, value_name = "NAMES")]
+    filter: Option<NameFilter>,
+}
+
+const CPU: Cell = Cell("cpu", "cpu", Style::Number);
+const RUNS: Cell = Cell("runs", "runs", Style::Number);
+static CPUS: Layout = Layout {
+    json_type: "cpu",
+    text: Text::Table(&[CPU, Cell("busy(%)", "percent", Style::Percent), TOTAL, RUNS]),
+};
+const SHARE: Cell = Cell("of cpu(%)", "percent", Style::Percent);
+static BY_CPU: Layout =
+    Layout { json_type: "oncpu", text: Text::Table(&[CPU, THREAD, COMM, SHARE, TOTAL, RUNS]) };
+static BY_THREAD: Layout =
+    Layout { json_type: "oncpu", text: Text::Table(&[THREAD, COMM, CPU, SHARE, TOTAL, RUNS]) };
+
+#[derive(Clone, Copy, Default, Serialize)]
+struct Sum {
+    total_ns: Nanos,
+    /// A run counts in each window that it has time in.
+    runs: u64,
+}
+
+#[derive(Serialize)]
+struct CpuRow {
+    cpu: Cpu,
+    #[serde(flatten)]
+    thread: Option<Thread>,
+    percent: f64,
+    #[serde(flatten)]
+    sum: Sum,
+    #[serde(flatten)]
+    window: Window,
+}
+
+#[derive(Default)]
+struct OnCpu {
+    options: Options,
+    stays: Stays,
+    whole_system: bool,
+    is_source: bool,
+    reached: PerThread<Nanos>,
+    sums: FxHashMap<(Cpu, Pid, Tid), (Comm, Sum)>,
+    /// Every CPU that has been heard of.
+    cpus: BTreeMap<Cpu, Sum>,
+}
+
+impl From<Options> for OnCpu {
+    fn from(options: Options) -> Self {
+        Self { options, ..Self::default() }
+    }
+}
+
+impl Device for OnCpu {
+    fn sources(&self) -> Result<Sources, Error> {
+        Ok(vec![stays::source(self.options.filter.as_ref(), &["--no-reasons"])])
+    }
+
+    fn init(&mut self, setup: &mut Setup) -> Outcome {
+        self.stays = Stays::want(setup)?;
+        setup.want(sched::LEAVE);
+        (self.whole_system, self.is_source) = (setup.whole_system(), setup.is_source());
+        Ok(())
+    }
+
+    fn filter(&self) -> Filter {
+        stays::filter(self.options.filter.as_ref())
+    }
+
+    fn sample(&mut self, batch: Batch, context: &mut Context) -> Outcome {
+        for event in batch.events() {
+            let Some(stay) = self.stays.take(
+                batch,
+                event,
+                self.reached.slot(event.thread).get_or_insert_default(),
+            ) else {
+                self.reached.take(event.thread);
+                continue;
+            };
+            let of_cpu = self.cpus.entry(event.cpu).or_default();
+            if stay.state == State::Running && !self.is_source {
+                let Thread { tid, pid, comm } = context.thread(event.thread);
+                let (name, own) = self.sums.entry((event.cpu, pid, tid)).or_default();
+                *name = comm;
+                for sum in [of_cpu, own] {
+                    *sum = Sum { total_ns: sum.total_ns + stay.duration, runs: sum.runs + 1 };
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn interval(&mut self, window: Window, context: &mut Context) -> Outcome {
+        if self.is_source {
+            return Ok(());
+        }
+        let row = |cpu, thread, sum: Sum| {
+            let percent =
+                100.0 * sum.total_ns.0 as f64 / (window.end - window.start).0.max(1) as f64;
+            CpuRow { cpu, thread, percent, sum, window }
+        };
+        context.report(Report::Heading(window, None));
+        for (cpu, sum) in &mut self.cpus {
+            context.report(Report::Row(Row::new(&CPUS, &row(*cpu, None, std::mem::take(sum)))?));
+        }
+        let mut sums: Vec<_> = self
+            .sums
+            .drain()
+            .map(|((cpu, pid, tid), (comm, sum))| (cpu, Thread { tid, pid, comm }, sum))
+            .collect();
+        if sums.is_empty() {
+            context.report(Report::Remark("no thread in scope ran in this window".into()));
+        }
+        let (layout, listed) = match self.whole_system {
+            true => (&BY_CPU, if self.options.perins { usize::MAX } else { self.options.top }),
+            false => (&BY_THREAD, usize::MAX),
+        };
+        sums.sort_by_key(|(cpu, thread, sum)| {
+            (
+                (!self.whole_system).then_some((thread.pid, thread.tid)),
+                *cpu,
+                Reverse(sum.total_ns),
+                thread.tid,
+            )
+        });
+        let mut unlisted = 0;
+        for (rank, (cpu, thread, sum)) in
+            sums.chunk_by(|a, b| a.0 == b.0).flat_map(|of_cpu| of_cpu.iter().enumerate())
+        {
+            unlisted += usize::from(rank >= listed);
+            context.report(Report::Row(
+                Row::new(layout, &row(*cpu, Some(*thread), *sum))?.shown_in_text(rank < listed),
+            ));
+        }
+        if unlisted > 0 {
+            context.report(Report::Remark(format!("and {unlisted} more; --perins lists them all")));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,41 @@
+//! For profilers that account for all of a thread's time: `task-state`'s whole stays and its parts
+//! of stays, as one stream in which no time comes twice.
+
+use prof_core::stay::Stay;
+use prof_core::{Batch, Error, Event, Filter, Kind, NameFilter, Nanos, Setup, Source};
+
+/// `task-state` with these options, for a consumer that has the same name filter.
+pub(crate) fn source(filter: Option<&NameFilter>, options: &[&str]) -> Source {
+    let filter = filter.map(|names| format!("--filter={names}"));
+    Source::new(
+        "task-state",
+        options.iter().copied().chain(filter.as_deref()).chain(["--shares-filter"]),
+    )
+}
+
+/// The filter of such a consumer. `task-state` applies `-C`.
+pub(crate) fn filter(names: Option<&NameFilter>) -> Filter {
+    let mut filter = Filter::default();
+    (filter.names, filter.every_cpu) = (names.cloned(), true);
+    filter
+}
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Stays(Option<[Kind; 2]>);
+
+impl Stays {
+    pub(crate) fn want(setup: &mut Setup) -> Result<Self, Error> {
+        Ok(Self(Some([setup.want_named(Stay::NAME)?, setup.want_named(Stay::PART)?])))
+    }
+
+    /// If the event is a stay or a part: what it has after `reached`, which then moves to its end.
+    #[inline]
+    pub(crate) fn take(self, batch: Batch, event: &Event, reached: &mut Nanos) -> Option<Stay> {
+        let mut stay: Stay =
+            self.0.filter(|kinds| kinds.contains(&event.kind)).and(batch.payload(event))?;
+        stay.start = stay.start.max(*reached);
+        stay.duration = event.time - stay.start;
+        *reached = event.time;
+        Some(stay)
+    }
+}

@@ -5,6 +5,7 @@
 
 #[path = "offline"]
 mod offline {
+    mod accounting;
     mod chaining;
     mod cloning;
     mod forwarding;

@@ -39,13 +39,14 @@ struct prof_host;
 // The thread left the scope. One byte: whether it has exited.
 #define PROF_LEAVE 1
 
-// A census looked at the thread. Two bytes: its state, and whether it has not run since the last.
+// A census looked at the thread. Three bytes: its state, whether it has not run since the last,
+// and its reason.
 #define PROF_FOUND 2
 
 // The thread got a CPU. No fields.
 #define PROF_SWITCH_IN 3
 
-// The thread left its CPU. One byte: the state that it went into.
+// The thread left its CPU. Two bytes: the state that it went into, and its reason.
 #define PROF_SWITCH_OUT 4
 
 // The thread became runnable. No fields.
@@ -90,6 +91,29 @@ struct prof_host;
 
 #define PROF_BLOCKED 9
 
+// What a blocked thread waits for.
+#define PROF_REASON_NONE 0
+
+#define PROF_REASON_FUTEX 1
+
+#define PROF_REASON_DISK 2
+
+#define PROF_REASON_NET 3
+
+#define PROF_REASON_PIPE 4
+
+#define PROF_REASON_POLL 5
+
+#define PROF_REASON_TIMER 6
+
+#define PROF_REASON_CHILD 7
+
+#define PROF_REASON_FAULT 8
+
+#define PROF_REASON_STOPPED 9
+
+#define PROF_REASON_OTHER 10
+
 #define PROF_WAKER_UNKNOWN 0
 
 #define PROF_WAKER_TASK 1
@@ -113,6 +137,8 @@ struct prof_host;
 #define PROF_GAP_TRACED 5
 
 #define PROF_GAP_FAILURE 6
+
+#define PROF_GAP_DAMAGED 7
 
 // An integer of `size` bytes.
 #define PROF_FIELD_INTEGER 0
@@ -152,6 +178,14 @@ struct prof_host;
 
 #define PROF_PAGE_FAULTS 3
 
+// The ends of faults that did not have to read the page, and of those that did.
+#define PROF_MINOR_FAULTS 4
+
+#define PROF_MAJOR_FAULTS 5
+
+// `name` is a pattern of functions, as `call-time` takes.
+#define PROF_CALLS 6
+
 // Words, aligned left and made safe for a terminal.
 #define PROF_STYLE_NAME 0
 
@@ -181,6 +215,15 @@ struct prof_host;
 
 // The cell's `words` if the value is true.
 #define PROF_STYLE_FLAG 9
+
+// The value in brackets, or nothing if the row lacks it.
+#define PROF_STYLE_ASIDE 10
+
+// The field's share of the row's `states`, in percent.
+#define PROF_STYLE_SHARE 11
+
+// The last of a list of names, indented by the others.
+#define PROF_STYLE_PATH 12
 
 // In `number`.
 #define PROF_VALUE_UNSIGNED 0
@@ -301,7 +344,7 @@ typedef struct prof_offer {
 
 // Where in the kernel an event comes from.
 typedef struct prof_origin {
-    // One of the four constants above.
+    // One of the constants above.
     uint32_t form;
     // Whether a probe is on the function's return.
     uint8_t on_return;
@@ -333,6 +376,8 @@ typedef struct prof_filter {
     uint8_t sample_by_clock;
     // Whether samples have whole stacks, not just the innermost frame.
     uint8_t sample_callers;
+    // Whether it needs to know what blocked threads wait for.
+    uint8_t reasons;
 } prof_filter;
 
 // A thread as the user knows it.
@@ -662,7 +707,9 @@ typedef struct prof_stay {
     struct prof_waker waker;
     uint8_t state;
     uint8_t next_state;
-    uint8_t reserved[2];
+    // A PROF_REASON_ constant.
+    uint8_t reason;
+    uint8_t reserved;
 } prof_stay;
 
 // The one symbol that a plugin exports. prof calls it once.

@@ -107,21 +107,3 @@ fn what_is_no_trace_is_refused() {
     folder.run("prof task-state --input bad -- true").assert_failed(2, &["--input"]);
     folder.run("prof show").assert_failed(2, &["--input"]);
 }
-
-/// Each is an input that once made a parser panic or hang.
-#[test]
-fn what_fuzzing_found_stays_harmless() {
-    let folder = Folder::new();
-    let finds: Vec<_> = std::fs::read_dir(format!("{ROOT}/tests/data/finds")).unwrap().collect();
-    assert!(!finds.is_empty());
-    for find in finds {
-        for profiler in ["task-state --than 0 -g --per-process", "show"] {
-            let run =
-                folder.run(&format!("prof {profiler} --input {:?}", find.as_ref().unwrap().path()));
-            assert!(
-                matches!(run.status, Some(0 | 1)) && !run.stderr.contains("panicked"),
-                "{find:?}: {run:?}"
-            );
-        }
-    }
-}

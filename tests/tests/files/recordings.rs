@@ -161,6 +161,17 @@ fn a_recording_of_version_1_opens_whole() {
 }
 
 #[test]
+fn a_recording_of_a_recording_keeps_all_of_it() {
+    let folder = Folder::new();
+    folder.run(
+        "prof record --input data/version-1.prof -o copy.prof; cat copy.prof copy.prof > two.prof",
+    );
+    let shown = |name| folder.rows(&format!("prof show --input {name}")).of("event");
+    assert_eq!(shown("copy.prof"), shown("data/version-1.prof"));
+    assert!(folder.run("prof task-state --input two.prof").stderr.contains("cannot be joined"));
+}
+
+#[test]
 fn the_readmes_example_runs() {
     let readme =
         std::fs::read_to_string(format!("{}/README.md", prof_tests::plugins::ROOT)).unwrap();

@@ -189,6 +189,16 @@ fn lines_that_are_not_understood_are_counted_and_shown() {
 }
 
 #[test]
+fn a_quiet_pipe_is_reported_on_and_missing_cpus_are_warned_of() {
+    let folder = Folder::new();
+    // The writer stays until the report's first window has come out.
+    let line = "mkfifo done; { cat data/tracefs.txt; cat done; } | prof task-state -i 5ms --input - | { head -2; : > done; }";
+    assert!(folder.run(line).stdout.contains("(0.005 s)"));
+    let run = folder.run("grep -vF '[001]' data/tracefs.txt | prof task-state --input -");
+    assert!(run.stderr.contains("switches on only 1 of 2 CPUs"), "{run:?}");
+}
+
+#[test]
 fn cycles_are_converted_or_called_cycles() {
     let folder = Folder::new();
     let cycles = edit_events(|line| line.replace("100.00", "100"));

@@ -25,6 +25,7 @@ macro_rules! on_both_backends {
     };
 }
 
+mod accounting;
 mod chaining;
 mod command_line;
 mod counter;

@@ -7,8 +7,7 @@ use prof_tests::{Rows, number};
 use rustix::process::Signal;
 
 use crate::harness::{
-    Finished, Live, MILLISECOND, PROF, Running, WORKLOAD, assert_blocks_agree, assert_count,
-    assert_near, finish, gated,
+    Finished, Live, MILLISECOND, PROF, Running, WORKLOAD, assert_count, assert_near, finish, gated,
 };
 use crate::programs::Programs;
 
@@ -46,7 +45,10 @@ fn a_replay_agrees_with_the_kernel_and_with_a_live_run_beside_it(live: &Live) {
         assert_eq!(sleeps(&replayed, "calls"), sleeps(&beside, "calls"));
         assert_near(sleeps(&replayed, "total_ns"), sleeps(&beside, "total_ns"), MILLISECOND);
     }
-    assert_blocks_agree(&Rows([replayed.0, accounts.0].concat()));
+    // The account also has the few times that it blocked before prof attached.
+    let blocks = accounts.of("account").sum("blocks");
+    let counted = sleeps(&replayed, "calls") + replayed.stays("D").sum("calls");
+    assert_count(&replayed, counted, blocks - 3..=blocks + 3);
 }
 
 fn stacks_and_events_are_recorded_with_their_names(live: &Live) {

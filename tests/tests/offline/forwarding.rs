@@ -43,12 +43,12 @@ fn stays_reach_every_consumer_in_order_with_its_own_events() {
     script.at(55).wakeup(7).at(56).runs(7).at(60).leaves(7, State::Dead);
     replay(graph, whole_system(), [script.round(100)]);
     let expected = "sample [0 thread:wakeup 7] \
-        [10 task-state:stay 7 state=RD start=0 duration=10 next_state=R] \
-        [15 task-state:stay 7 state=R start=10 duration=5 next_state=S] \
+        [10 task-state:stay 7 state=RD start=0 duration=10 next_state=R reason=none] \
+        [15 task-state:stay 7 state=R start=10 duration=5 next_state=S reason=none] \
         [55 thread:wakeup 7] \
-        [55 task-state:stay 7 state=S start=15 duration=40 next_state=RD] \
-        [56 task-state:stay 7 state=RD start=55 duration=1 next_state=R] \
-        [60 task-state:stay 7 state=R start=56 duration=4 next_state=X] \
+        [55 task-state:stay 7 state=S start=15 duration=40 next_state=RD reason=none] \
+        [56 task-state:stay 7 state=RD start=55 duration=1 next_state=R reason=none] \
+        [60 task-state:stay 7 state=R start=56 duration=4 next_state=X reason=none] \
         [60 thread:leave 7 exited=1]";
     assert_eq!([&log.of("one")[3], &log.of("two")[3]], [expected; 2]);
 }

@@ -135,7 +135,7 @@ fn the_engine_applies_predicates_that_the_source_did_not() {
     script.at(110).leaves(7, State::Stopped).leaves(8, State::Sleeping).leaves(9, State::Sleeping);
     script.at(120).leaves(7, State::Sleeping).on(1).at(130).leaves(7, State::Sleeping);
     engine.feed(&mut script.round(200));
-    assert_eq!(log.of("p")[3..], ["sample [120 thread:switch_out 7 state=S]"]);
+    assert_eq!(log.of("p")[3..], ["sample [120 thread:switch_out 7 state=S reason=none]"]);
 }
 
 #[test]

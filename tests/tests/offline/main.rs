@@ -2,6 +2,7 @@
 
 use prof_profilers as _;
 
+mod accounting;
 mod chaining;
 mod cloning;
 mod forwarding;

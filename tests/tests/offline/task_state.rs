@@ -49,6 +49,18 @@ fn than_prints_longer_waits_and_never_running_time() {
 }
 
 #[test]
+fn a_long_wait_from_before_the_start_is_shown_but_not_counted() {
+    let mut script = Script::default();
+    script
+        .listed(sighting(7, 7, "seven"), Some(Membership::Family), Uninterruptible)
+        .at(500)
+        .wakeup(7);
+    let rows = run("--than 100ns", whole_system(), &mut script);
+    assert_eq!(rows.of("partial").only()["duration_ns"], 500);
+    assert!(rows.of("outlier").0.is_empty() && rows.stays("D").0.is_empty());
+}
+
+#[test]
 fn blame_goes_by_waking_and_time_by_wakeup() {
     let mut script = Script::default();
     script.born(7, 7, "sleeper", 1).born(8, 8, "waker", 1).born(9, 9, "bystander", 1).runs(7);

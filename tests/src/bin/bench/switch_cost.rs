@@ -13,6 +13,8 @@ const SWITCHES: u32 = 3_000;
 /// For a tool to read what the load left in its buffers.
 const DRAINING: Duration = Duration::from_millis(150);
 
+const STOPPING: Duration = Duration::from_millis(500);
+
 const YARDSTICKS: [&str; 2] = ["runqlat", "offcputime"];
 /// LOAD stands for the pid of the load, and BYSTANDER for that of an idle process.
 const TOOLS: &[&str] = &[
@@ -23,6 +25,9 @@ const TOOLS: &[&str] = &[
     "prof task-state -D",
     "prof task-state -p BYSTANDER",
     "prof task-state --backend perf",
+    "prof microstate",
+    "prof microstate --extra",
+    "prof microstate --control stopped",
     "runqlat",
     "cpudist -O",
     "offcputime",
@@ -91,6 +96,10 @@ fn measure(line: &str, cpus: &[usize], samples: &mut Samples) -> Result<(), Stri
         cpus[1],
         if is_prof { "--format json" } else { "" }
     ))?;
+    if line.ends_with("--control stopped") {
+        tool.write("stopped", "stop\n");
+        std::thread::sleep(STOPPING);
+    }
     let before = tool.cpu_time();
     // The load stays, since prof would exit along with it.
     load.release();

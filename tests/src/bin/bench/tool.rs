@@ -47,6 +47,11 @@ impl Tool {
         }
     }
 
+    /// Writes to a file in its folder.
+    pub(crate) fn write(&self, name: &str, text: &str) {
+        fs::write(self.folder.path().join(name), text).unwrap();
+    }
+
     /// The CPU time of its threads so far, in nanoseconds.
     pub(crate) fn cpu_time(&self) -> u64 {
         let tasks = self.procfs().tasks().unwrap().flatten();

@@ -113,6 +113,7 @@ fn work(workload: Workload) {
                 spin(5);
                 sleeps(1, 5);
             }
+            print_account();
         }
         Workload::Spinners { millis } => {
             pin_to(0);
@@ -186,6 +187,7 @@ fn work(workload: Workload) {
                 // Lets the child make its last switch, which a real reuse is never ahead of.
                 sleeps(1, 5);
             }
+            print_account();
         }
         Workload::Rename => {
             for (name, times) in [("wanted", 3), ("other", 5), ("wanted", 4)] {

@@ -1,0 +1,231 @@
+//! `microstate`, `call-time`, `activity` and `oncpu` on scripted events.
+
+use prof_core::State::*;
+use prof_core::report::Report;
+use prof_core::sched::Reason;
+use prof_core::source::Membership;
+use prof_core::{Cpu, Nanos};
+use prof_tests::replay::{Script, alone, replay, rows, sighting, whole_system};
+use prof_tests::simulator::{Simulation, drain};
+use prof_tests::{Rows, number};
+use serde_json::{Value, json};
+
+fn reports(line: &str, script: &mut Script) -> Vec<Report> {
+    alone(line);
+    script.run(line).unwrap()
+}
+
+fn run(line: &str, script: &mut Script) -> Rows {
+    rows(&reports(line, script))
+}
+
+#[test]
+fn every_window_adds_up_whatever_is_lost() {
+    for seed in 0..8 {
+        let mut simulation = Simulation::run(seed, 4, 20, 20_000);
+        if seed % 2 == 1 {
+            simulation.lose(Cpu(1), Nanos::millis(5), Nanos::millis(8));
+        }
+        let mut plan = whole_system();
+        plan.interval = Some(Nanos(700_001));
+        let run = |line| {
+            rows(&replay(
+                alone(line),
+                plan.clone(),
+                drain(&simulation.buffers, simulation.end, 30, seed),
+            ))
+        };
+        let threads = run("microstate --perins").of("microstate");
+        for row in &threads.0 {
+            let sum: u64 = row["states"].as_object().unwrap().values().map(number).sum();
+            assert!(
+                sum == row["wall_ns"] && sum <= number(&row["end_ns"]) - number(&row["start_ns"]),
+                "{row}"
+            );
+        }
+        assert_eq!(
+            threads.sum("wall_ns"),
+            simulation.lifetimes.iter().map(|time| time.0).sum::<u64>()
+        );
+        let of_state = |name: &str| {
+            threads.0.iter().filter_map(|row| row["states"][name].as_u64()).sum::<u64>()
+        };
+        assert_eq!(of_state("running"), run("oncpu").of("cpu").sum("total_ns"));
+        let ended = simulation
+            .stays
+            .iter()
+            .filter(|stay| stay.state == Running)
+            .map(|stay| (stay.end - stay.start).0);
+        assert_eq!(of_state("running") >= ended.sum(), seed % 2 == 0, "{seed}");
+        assert_eq!(of_state("unknown") > 5_000_000, seed % 2 == 1);
+    }
+}
+
+#[test]
+fn like_named_threads_share_a_row_and_sleepers_a_line() {
+    let mut script = Script::default();
+    script.listed(sighting(5, 5, "idler"), Some(Membership::Family), Sleeping);
+    script.born(7, 7, "worker-1", 1).born(8, 7, "worker-22", 7).wakeup(7).wakeup(8).runs(7);
+    script.at(30).blocks(7, Reason::Futex).runs(8).at(40).blocks(8, Reason::Net).at(100);
+    let reports = reports("microstate", &mut script);
+    let group = rows(&reports).of("microstate").with("comm", "worker-*").only().clone();
+    assert_eq!(
+        [&group["threads"], &group["states"]],
+        [&json!(2), &json!({"running": 40, "runqueue": 30, "futex": 70, "net": 60})]
+    );
+    assert_eq!(rows(&reports).of("totals").only()["run_ns"], 40);
+    assert!(reports.contains(&Report::Remark("threads that only slept: 1 (100.0% other)".into())));
+}
+
+#[test]
+fn extra_splits_running_by_what_is_on_top() {
+    let mut script = Script::default();
+    script.born(7, 7, "worker", 1).wakeup(7).runs(7);
+    let edges = [
+        (3, "raw_syscalls:sys_exit"),
+        (10, "page-faults"),
+        (15, "minor-faults"),
+        (20, "raw_syscalls:sys_enter"),
+        (22, "irq:softirq_entry"),
+        (23, "irq:irq_handler_entry"),
+        (24, "irq:irq_handler_exit"),
+        (26, "irq:softirq_exit"),
+        (62, "raw_syscalls:sys_exit"),
+    ];
+    edges.iter().for_each(|(time, name)| _ = script.at(*time).tracepoint(name, 7, [0; 3]));
+    script.at(30).blocks(7, Reason::Pipe).at(50).wakeup(7).at(60).runs(7).at(100);
+    let expected = json!({"user": 7 + 5 + 38, "system": 3 + 2 + 4 + 2, "irq": 1, "softirq": 3, "runqueue": 10, "pipe": 20, "fault": 5});
+    assert_eq!(run("microstate --extra", &mut script).of("microstate").only()["states"], expected);
+}
+
+/// Thread 7 is running, and hits these probes: a time, an event, and a stack pointer.
+fn probed(hits: &[(u64, &str, i64)]) -> Script {
+    let mut script = Script::default();
+    script.born(7, 7, "worker", 1).wakeup(7).runs(7);
+    for (time, event, stack_pointer) in hits {
+        script.at(*time).tracepoint(event, 7, [*stack_pointer, 0x40_1234, 0]);
+    }
+    script
+}
+
+/// Each function's calls, wall time, CPU time and own CPU time.
+fn calls(rows: &Rows) -> Value {
+    let figures =
+        |row: &Value| json!([row["calls"], row["wall_ns"], row["cpu_ns"], row["self_cpu_ns"]]);
+    rows.of("call")
+        .0
+        .iter()
+        .map(|row| (row["function"].as_str().unwrap().to_owned(), figures(row)))
+        .collect()
+}
+
+#[test]
+fn time_off_a_cpu_and_in_callees_is_not_a_functions_own() {
+    let mut script = probed(&[
+        (10, "enter:f", 900),
+        (20, "enter:g", 800),
+        (70, "return:g", 800),
+        (100, "return:f", 900),
+    ]);
+    script.at(25).leaves(7, Sleeping).at(55).wakeup(7).at(65).runs(7).at(200);
+    let rows = run("call-time -f f,g --tree", &mut script);
+    assert_eq!(calls(&rows), json!({"f": [1, 90, 50, 40], "g": [1, 50, 10, 10]}));
+    assert_eq!(rows.of("call").0[0]["states"], json!({"RD": 10, "S": 30}));
+    assert_eq!(rows.of("call_path").column("path"), [json!(["f"]), json!(["f", "g"])]);
+}
+
+#[test]
+fn calls_that_end_in_other_ways() {
+    let of = |hits: &[(u64, &str, i64)]| calls(&run("call-time -f f,g", &mut probed(hits)));
+    let recursion = [
+        (10, "enter:f", 900),
+        (20, "enter:g", 850),
+        (30, "enter:f", 800),
+        (50, "return:f", 800),
+        (60, "return:g", 850),
+        (70, "return:f", 900),
+    ];
+    assert_eq!(of(&recursion), json!({"f": [2, 60, 60, 40], "g": [1, 40, 40, 20]}));
+    let tail_call =
+        [(10, "enter:f", 900), (20, "jump:f", 900), (21, "enter:g", 900), (50, "ret:g", 900)];
+    assert_eq!(of(&tail_call), json!({"f": [1, 40, 40, 11], "g": [1, 29, 29, 29]}));
+    let long_jump = [
+        (10, "enter:f", 900),
+        (20, "enter:g", 800),
+        (30, "leap:g", 700),
+        (60, "enter:g", 800),
+        (65, "return:g", 800),
+        (90, "return:f", 900),
+    ];
+    assert_eq!(of(&long_jump), json!({"f": [1, 80, 80, 65], "g": [2, 15, 15, 15]}));
+    let in_progress_at_both_ends = [(10, "return:g", 800), (20, "enter:f", 900)];
+    assert_eq!(of(&in_progress_at_both_ends), json!({}));
+
+    let mut script = probed(&[(10, "enter:f", 900)]);
+    assert_eq!(
+        calls(&run("call-time -f f", script.at(40).leaves(7, Dead))),
+        json!({"f": [1, 30, 30, 30]})
+    );
+    let mut script = probed(&[
+        (10, "enter:f", 900),
+        (50, "return:f", 900),
+        (60, "enter:f", 900),
+        (70, "return:f", 900),
+    ]);
+    let rows = run("call-time -f f", script.at(20).gap(30, 1));
+    assert_eq!(
+        (calls(&rows), rows.of("irregular_calls").sum("dropped")),
+        (json!({"f": [1, 10, 10, 10]}), 1)
+    );
+}
+
+#[test]
+fn a_cpu_stays_busy_from_one_thread_to_the_next() {
+    let mut script = Script::default();
+    script
+        .born(7, 7, "a", 1)
+        .born(8, 8, "b", 1)
+        .at(1)
+        .wakeup(7)
+        .wakeup(8)
+        .at(2)
+        .runs(7)
+        .at(3)
+        .switch(7, RunDelay, 8);
+    script
+        .at(4)
+        .on(1)
+        .runs(7)
+        .at(5)
+        .wakeup(7)
+        .at(6)
+        .leaves(7, Sleeping)
+        .at(7)
+        .on(0)
+        .leaves(8, Dead);
+    let events = run("activity", &mut script).of("event").0;
+    let told: Vec<_> = events
+        .iter()
+        .map(|event| {
+            format!(
+                "{} {} {}",
+                event["time_ns"],
+                &event["name"].as_str().unwrap()[9..],
+                event["tid"]
+            )
+        })
+        .collect();
+    assert_eq!(
+        told,
+        [
+            "1 active 7",
+            "1 active 8",
+            "2 busy 7",
+            "4 busy 7",
+            "6 inactive 7",
+            "6 idle 7",
+            "7 inactive 8",
+            "7 idle 8"
+        ]
+    );
+}

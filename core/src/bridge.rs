@@ -29,6 +29,7 @@ pub trait Services: Output {
     fn stack(&self, id: StackId) -> Option<Stack>;
     fn share(&mut self, stack: Stack) -> StackId;
     fn frames(&mut self, stack: &Stack) -> Frames;
+    fn blocked_frames(&mut self, thread: ThreadId) -> Frames;
 }
 
 /// What is behind a [`Setup`]. Each method does what that one's namesake says.

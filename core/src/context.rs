@@ -58,6 +58,12 @@ impl Context<'_> {
         stack.captured::<Frames>().cloned().unwrap_or_else(|| self.services.frames(stack))
     }
 
+    /// Where a blocked thread is at this very moment, which is a little after [`now`](Self::now).
+    /// This is slow. It is empty for a file, for a thread that is running, and without privilege.
+    pub fn blocked_frames(&mut self, thread: ThreadId) -> Frames {
+        self.services.blocked_frames(thread)
+    }
+
     /// Whether any device consumes this kind.
     #[inline]
     pub fn is_wanted(&self, kind: Kind) -> bool {

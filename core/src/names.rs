@@ -44,6 +44,13 @@ impl Comm {
     }
 }
 
+/// As [`text`](Comm::text) gives it, which is not yet safe for a terminal.
+impl fmt::Display for Comm {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.pad(&self.text())
+    }
+}
+
 impl fmt::Debug for Comm {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         self.text().fmt(f)

@@ -115,6 +115,7 @@ pub struct Row {
     fields: Map<String, Value>,
     time: Option<Nanos>,
     in_text: bool,
+    in_json: bool,
 }
 
 impl Row {
@@ -132,7 +133,7 @@ impl Row {
         if fields.contains_key("type") {
             return Err(Error::new("a row cannot have a field called `type`"));
         }
-        Ok(Self { layout, fields, time: None, in_text: true })
+        Ok(Self { layout, fields, time: None, in_text: true, in_json: true })
     }
 
     /// Makes it a row about one instant. Its line of text starts with that time.
@@ -141,10 +142,16 @@ impl Row {
         Self { time: Some(time), ..self }
     }
 
-    /// Says whether the text has it. JSON always does.
+    /// Says whether the text has it.
     #[must_use]
     pub fn shown_in_text(self, in_text: bool) -> Self {
         Self { in_text, ..self }
+    }
+
+    /// Says whether JSON has it.
+    #[must_use]
+    pub fn shown_in_json(self, in_json: bool) -> Self {
+        Self { in_json, ..self }
     }
 
     /// How to show it.
@@ -165,6 +172,11 @@ impl Row {
     /// Whether the text has it.
     pub fn in_text(&self) -> bool {
         self.in_text
+    }
+
+    /// Whether JSON has it.
+    pub fn in_json(&self) -> bool {
+        self.in_json
     }
 }
 
@@ -220,6 +232,10 @@ pub enum Style {
     Share,
     /// The last of a list of names, indented by the others.
     Path,
+    /// Nanoseconds, to three figures and with their unit.
+    Span,
+    /// The same, always seven columns wide.
+    AlignedSpan,
     /// These words if the value is true, else nothing.
     Flag(&'static str),
 }

@@ -34,6 +34,9 @@ pub const RESUMING_STACK: Kind = Kind(8);
 pub const WAKER_STACK: Kind = Kind(9);
 /// The stack of the [running](Moment::Sampled) thread. The one field is a [`StackId`].
 pub const CPU_SAMPLE: Kind = Kind(10);
+/// A CPU changed hands, whether or not either thread is in scope. See [`Handover`]. The event's
+/// own thread means nothing, and no clone gets it.
+pub const HANDOVER: Kind = Kind(11);
 
 pub(crate) fn stack_kind(moment: Moment) -> Option<Kind> {
     match moment {
@@ -45,7 +48,7 @@ pub(crate) fn stack_kind(moment: Moment) -> Option<Kind> {
     }
 }
 
-/// What a blocked thread waits for.
+/// What a thread that is off its CPU waits for.
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, NoUninit, CheckedBitPattern,
 )]
@@ -74,13 +77,15 @@ pub enum Reason {
     Stopped,
     /// Anything else.
     Other,
+    /// It could run, but its cgroup has used up its share of CPU time.
+    Quota,
 }
 
 impl Reason {
     /// What reports call them, by number.
     pub const NAMES: &[&str] = &[
         "none", "futex", "disk", "net", "pipe", "poll", "timer", "child", "fault", "stopped",
-        "other",
+        "other", "quota",
     ];
 
     /// What reports call it, if there is one.
@@ -102,6 +107,53 @@ pub struct Left {
     pub state: State,
     /// Known if a device's [filter](crate::Filter::reasons) asks for it.
     pub reason: Reason,
+}
+
+/// What sort of thing has a CPU.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, NoUninit, CheckedBitPattern)]
+#[repr(u32)]
+pub enum OccupantKind {
+    /// Threads whose switches the source lacks, or one outside the user's pid namespace.
+    Unseen,
+    /// Nothing.
+    Idle,
+    /// A thread.
+    Thread,
+}
+
+/// Who has a CPU.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, NoUninit, CheckedBitPattern)]
+#[repr(C)]
+pub struct Occupant {
+    /// What it is.
+    pub kind: OccupantKind,
+    /// For a thread, which. All zeros otherwise.
+    pub thread: Thread,
+}
+
+/// The two sides of a switch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, NoUninit, CheckedBitPattern)]
+#[repr(C)]
+pub struct Handover {
+    /// Who had the CPU.
+    pub left: Occupant,
+    /// Who has it now.
+    pub came: Occupant,
+}
+
+impl Handover {
+    fn schema() -> Schema {
+        let [left, came] = [offset_of!(Self, left), offset_of!(Self, came)];
+        let thread = offset_of!(Occupant, thread);
+        let (tid, comm) = (thread + offset_of!(Thread, tid), thread + offset_of!(Thread, comm));
+        let fields = [
+            ("left_tid", left + tid, FieldType::U32),
+            ("left_comm", left + comm, FieldType::COMM),
+            ("came_tid", came + tid, FieldType::U32),
+            ("came_comm", came + comm, FieldType::COMM),
+        ];
+        Schema::new("cpu:handover", &fields)
+    }
 }
 
 /// What a census saw. The event's CPU is where the thread last ran.
@@ -212,5 +264,6 @@ pub(crate) fn schemas() -> Vec<Schema> {
         Schema::new("thread:resuming_stack", &[stack]),
         Schema::new("thread:waker_stack", &[stack]),
         Schema::new("thread:cpu_sample", &[stack]),
+        Handover::schema(),
     ]
 }

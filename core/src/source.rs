@@ -19,6 +19,8 @@ pub struct Needs {
     pub switch_ins: bool,
     /// Switches away from a thread in scope into these states. Exits are always needed.
     pub switch_outs: StateSet,
+    /// Every switch, in scope or not.
+    pub all_switches: bool,
     /// Wakeups of threads in scope.
     pub wakeups: bool,
     /// Who wakes them.
@@ -182,6 +184,8 @@ pub struct TracedEvents {
 /// Which switches a source delivers. It tells the engine when a break in the chain is a loss.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Coverage {
+    /// All of them, as far as devices asked for those outside the scope.
+    Everything,
     /// All that involve a thread in scope.
     Complete,
     /// Only some.

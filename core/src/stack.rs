@@ -9,8 +9,8 @@ use std::sync::Arc;
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::Nanos;
 use crate::report::Output;
+use crate::{Nanos, Thread};
 
 /// One function in a stack.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -74,6 +74,12 @@ impl Eq for Stack {}
 pub trait Resolver {
     /// The stack's frames. What keeps it from doing better goes to `notes`.
     fn resolve(&mut self, stack: &Stack, notes: &mut dyn Output) -> Frames;
+
+    /// Where a blocked thread is at this moment, if the source can look.
+    #[allow(unused_variables)]
+    fn blocked(&mut self, thread: Thread, needs: StackNeeds, notes: &mut dyn Output) -> Frames {
+        Frames::default()
+    }
 }
 
 /// An event's field that refers to a stack. It is good only while its batch is being shown.
@@ -90,6 +96,7 @@ impl StackId {
 #[derive(Default)]
 pub(crate) struct Stacks {
     held: Vec<Stack>,
+    pub(crate) needs: StackNeeds,
     pub(crate) resolver: Option<Box<dyn Resolver>>,
 }
 
@@ -110,6 +117,11 @@ impl Stacks {
 
     pub(crate) fn frames(&mut self, stack: &Stack, notes: &mut dyn Output) -> Frames {
         self.resolver.as_mut().map(|resolver| resolver.resolve(stack, notes)).unwrap_or_default()
+    }
+
+    pub(crate) fn blocked(&mut self, thread: Thread, notes: &mut dyn Output) -> Frames {
+        let resolver = self.resolver.as_mut();
+        resolver.map(|resolver| resolver.blocked(thread, self.needs, notes)).unwrap_or_default()
     }
 }
 
@@ -138,10 +150,14 @@ pub struct StackNeeds {
     pub kernel: bool,
     /// The stacks of threads that are off their CPU for longer than this.
     pub waits_over: Option<Nanos>,
+    /// Those of shorter waits too, if they [span a tick](Self::spans_tick).
+    pub short_waits: bool,
     /// Those of their wakers too.
     pub wakers: bool,
     /// Those of running threads.
     pub sampling: Option<Sampling>,
+    /// Whether a file will do that has no samples, or has them at another rate.
+    pub samples_are_optional: bool,
     /// Those of some of the kernel's events. The engine sets this.
     pub(crate) at_events: bool,
 }
@@ -162,6 +178,16 @@ pub struct Sampling {
 }
 
 impl StackNeeds {
+    /// About a millisecond.
+    pub const TICK: Nanos = Nanos(1 << 20);
+
+    /// Whether a multiple of [`TICK`](Self::TICK) lies between two times. Choosing waits so gives
+    /// each a chance in proportion to its length, and a thread at most one stack a tick.
+    #[inline]
+    pub fn spans_tick(start: Nanos, end: Nanos) -> bool {
+        start.0 / Self::TICK.0 != end.0 / Self::TICK.0
+    }
+
     /// Whether any stack is wanted.
     pub fn any(&self) -> bool {
         self.of_waits_or_samples() || self.at_events
@@ -177,6 +203,10 @@ impl StackNeeds {
             user: self.user || other.user,
             kernel: self.kernel || other.kernel,
             waits_over: self.waits_over.into_iter().chain(other.waits_over).min(),
+            short_waits: self.short_waits || other.short_waits,
+            samples_are_optional: [self, other]
+                .iter()
+                .all(|one| one.sampling.is_none() || one.samples_are_optional),
             wakers: self.wakers || other.wakers,
             sampling: self.sampling.or(other.sampling),
             at_events: self.at_events || other.at_events,

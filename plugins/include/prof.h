@@ -64,6 +64,9 @@ struct prof_host;
 
 #define PROF_CPU_SAMPLE 10
 
+// A CPU changed hands, in scope or not: two prof_occupants, the one that left first.
+#define PROF_HANDOVER 11
+
 // No event has this kind.
 #define PROF_NO_KIND 65535
 
@@ -114,6 +117,8 @@ struct prof_host;
 
 #define PROF_REASON_OTHER 10
 
+#define PROF_REASON_QUOTA 11
+
 #define PROF_WAKER_UNKNOWN 0
 
 #define PROF_WAKER_TASK 1
@@ -123,6 +128,12 @@ struct prof_host;
 #define PROF_WAKER_IRQ 3
 
 #define PROF_WAKER_SOFTIRQ 4
+
+#define PROF_OCCUPANT_UNSEEN 0
+
+#define PROF_OCCUPANT_IDLE 1
+
+#define PROF_OCCUPANT_THREAD 2
 
 #define PROF_GAP_OVERFLOW 0
 
@@ -224,6 +235,12 @@ struct prof_host;
 
 // The last of a list of names, indented by the others.
 #define PROF_STYLE_PATH 12
+
+// Nanoseconds, to three figures and with their unit.
+#define PROF_STYLE_SPAN 13
+
+// The same, always seven columns wide.
+#define PROF_STYLE_ALIGNED_SPAN 14
 
 // In `number`.
 #define PROF_VALUE_UNSIGNED 0
@@ -378,6 +395,10 @@ typedef struct prof_filter {
     uint8_t sample_callers;
     // Whether it needs to know what blocked threads wait for.
     uint8_t reasons;
+    // With `wait_stacks`: of shorter waits too, if they span a multiple of 2^20 ns.
+    uint8_t short_wait_stacks;
+    // Whether a file will do that has no samples, or has them at another rate.
+    uint8_t samples_are_optional;
 } prof_filter;
 
 // A thread as the user knows it.
@@ -470,6 +491,8 @@ typedef struct prof_row {
     uint8_t has_time;
     // Whether text leaves it out.
     uint8_t json_only;
+    // Whether JSON does.
+    uint8_t text_only;
 } prof_row;
 
 // How to show a kind of event.
@@ -589,6 +612,9 @@ typedef struct prof_host {
     void (*note)(const struct prof_call *call, const char *text);
     void (*list)(const struct prof_call *call, const struct prof_list *list);
     void (*flame_graph)(const struct prof_call *call, const struct prof_flame_graph *graph);
+    // While running: where a blocked thread is at this very moment, which is slow. The frames
+    // last as those of `frames` do. There are none for a file, or if the thread is running.
+    struct prof_frames (*blocked_frames)(const struct prof_call *call, uint32_t thread);
 } prof_host;
 
 // One call from prof to a plugin.
@@ -711,6 +737,13 @@ typedef struct prof_stay {
     uint8_t reason;
     uint8_t reserved;
 } prof_stay;
+
+// Who has a CPU.
+typedef struct prof_occupant {
+    // A PROF_OCCUPANT_ constant.
+    uint32_t kind;
+    struct prof_thread thread;
+} prof_occupant;
 
 // The one symbol that a plugin exports. prof calls it once.
 #ifdef __GNUC__

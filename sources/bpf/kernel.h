@@ -31,6 +31,7 @@ enum {
     TASK_NOLOAD = 0x400,
 };
 #define CLONE_INTO_CGROUP 0x200000000ULL
+#define FIRST_FAIR_PRIORITY 100
 #define DEEPEST_PID_NAMESPACE 32
 
 enum { FILE_TYPE = 0170000, FIFO = 0010000, BLOCK_DEVICE = 0060000, REGULAR = 0100000, SOCKET = 0140000 };
@@ -78,6 +79,7 @@ struct rq {
 };
 struct cfs_rq {
     struct rq *rq;
+    int throttle_count;
 };
 struct sched_entity {
     struct cfs_rq *cfs_rq;
@@ -123,6 +125,7 @@ struct task_struct {
     int exit_state;
     u8 on_cpu; /* an int in older kernels, so only its address is taken */
     unsigned in_iowait : 1;
+    int prio;
     int pid;
     int tgid;
     char comm[16];

@@ -3,12 +3,13 @@
 #include "kernel.h"
 
 #define MOST_CGROUPS 64
+#define TICK_BITS 20
 #define CALLS 512
 #define TID_BITS 22 /* the kernel's limit on pid_max */
 
 enum state { RUNNING, RUN_DELAY, SLEEPING, UNINTERRUPTIBLE, STOPPED, TRACED, IDLE, PARKED, DEAD };
 /* The last two are classes of system call, which come to one of the others. */
-enum reason { NO_REASON, FUTEX, DISK, NET, PIPE, POLL, TIMER, CHILD, FAULT, BY_STOP, OTHER, BY_FILE = 14, FILE_SYSTEM };
+enum reason { NO_REASON, FUTEX, DISK, NET, PIPE, POLL, TIMER, CHILD, FAULT, BY_STOP, OTHER, QUOTA, BY_FILE = 14, FILE_SYSTEM };
 enum moment { NEVER, LEAVING, RESUMING, WAKING_UP, SAMPLED, MOMENTS };
 enum waker { BY_UNKNOWN, BY_TASK, BY_TIMER, BY_IRQ, BY_SOFTIRQ };
 
@@ -36,7 +37,9 @@ struct settings {
     u8 kernel_stacks;
     u8 sample_callers;
     u8 reasons;
-    u8 padding[5];
+    u8 all_switches;
+    u8 short_wait_stacks; /* for waits that span a tick */
+    u8 padding[3];
     u8 calls[2][CALLS]; /* each system call's class, then each 32-bit one's */
 };
 

@@ -22,10 +22,19 @@ INLINE u32 file_type(struct task_struct *task, u32 descriptor)
     return READ(inode->i_mode) & FILE_TYPE;
 }
 
+/* The count is of the cgroup and those above it. A real-time thread's queue is not that one. */
+INLINE bool is_out_of_quota(struct task_struct *task)
+{
+    return FIELD_EXISTS(task->se.cfs_rq->throttle_count) && task->prio >= FIRST_FAIR_PRIORITY &&
+           task->se.cfs_rq->throttle_count;
+}
+
 INLINE enum reason wait_reason(struct task_struct *task, enum state state)
 {
-    if (!settings.reasons || state == RUNNING || state == RUN_DELAY || state == DEAD)
+    if (!settings.reasons || state == RUNNING || state == DEAD)
         return NO_REASON;
+    if (state == RUN_DELAY)
+        return is_out_of_quota(task) ? QUOTA : NO_REASON;
     if (state == STOPPED || state == TRACED)
         return BY_STOP;
     u32 class = OTHER, argument = 0;

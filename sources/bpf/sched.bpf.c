@@ -37,7 +37,7 @@ int sched_switch(u64 *arguments)
     enum state state = preempted ? RUN_DELAY : blocked_state(prev, arguments[3]);
     /* Like births and names, deaths are recorded for all: any thread may be a waker. */
     bool starts_wait = state != DEAD && settings.switch_outs >> state & 1 && in_scope(prev);
-    if (state != DEAD && !starts_wait && !(settings.switch_ins && in_scope(next)))
+    if (!settings.all_switches && state != DEAD && !starts_wait && !(settings.switch_ins && in_scope(next)))
         return 0;
     u32 cpu = bpf_get_smp_processor_id();
     struct ring *ring = ring_of(cpu);

@@ -67,7 +67,10 @@ INLINE bool has_waited(u32 tid, u64 now, u64 threshold)
     if (!entry)
         return 1;
     u64 value = *entry, since = value & ~OWNER_MASK;
-    return (value & OWNER_MASK) != tid >> INDEX_BITS || (since < now && now - since > threshold);
+    if ((value & OWNER_MASK) != tid >> INDEX_BITS)
+        return 1;
+    bool spans_tick = settings.short_wait_stacks && since >> TICK_BITS != now >> TICK_BITS;
+    return since < now && (spans_tick || now - since > threshold);
 }
 
 /* Copies from the stack pointer up, and returns how many bytes count. */

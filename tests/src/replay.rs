@@ -44,7 +44,7 @@ pub fn whole_system() -> Plan {
 /// An engine that started at time zero.
 pub fn started(graph: Graph, plan: Plan) -> Engine<Vec<Report>> {
     let mut engine = Engine::new(graph, plan, Vec::new()).unwrap();
-    engine.start(Nanos(0), Coverage::Complete);
+    engine.start(Nanos(0), Coverage::Everything);
     engine
 }
 

@@ -14,6 +14,7 @@ mod offline {
     mod properties;
     mod stacks;
     mod task_state;
+    mod why;
 }
 
 use offline::probe;

@@ -20,7 +20,9 @@ impl JsonWriter {
 
     pub(super) fn write(&mut self, out: &mut impl Write, report: &Report) -> io::Result<()> {
         match report {
-            Report::Row(row) => self.write_line(out, row.layout().json_type, row.fields()),
+            Report::Row(row) if row.in_json() => {
+                self.write_line(out, row.layout().json_type, row.fields())
+            }
             Report::Events(events) => {
                 let time_key = if self.in_cycles { "time_cycles" } else { "time_ns" };
                 super::events::write_json(out, events, &mut self.events_written, time_key)

@@ -64,6 +64,20 @@ impl Stamps {
         }
     }
 
+    /// A span of time to three figures, with its unit.
+    pub(super) fn rounded(&self, Nanos(span): Nanos) -> String {
+        if self.in_cycles {
+            return format!("{span} cycles");
+        }
+        let (number, unit) = match span as f64 {
+            nanos @ 999.5e6.. => (nanos / 1e9, "s"),
+            nanos @ 999.5e3.. => (nanos / 1e6, "ms"),
+            nanos => (nanos / 1e3, "us"),
+        };
+        let decimals = usize::from(number < 99.95) + usize::from(number < 9.995);
+        format!("{number:.decimals$} {unit}")
+    }
+
     /// Words of a layout, with the unit that `span` has.
     pub(super) fn label<'a>(&self, words: &'a str) -> Cow<'a, str> {
         if !self.in_cycles {

@@ -259,6 +259,8 @@ fn render(stamps: &Stamps, row: &Row, &Cell(_, field, style): &Cell) -> String {
     let Some(value) = row.fields().get(field) else { return absent.into() };
     match (style, value.as_u64().map(Nanos)) {
         (Style::Micros, Some(span)) => stamps.span(span),
+        (Style::Span, Some(span)) => stamps.rounded(span),
+        (Style::AlignedSpan, Some(span)) => format!("{:>7}", stamps.rounded(span)),
         (Style::Time, Some(time)) => stamps.within_line(time),
         (Style::Flag(words), _) => if *value == true { words } else { "" }.into(),
         (Style::Percent, _) => format!("{:.2}", value.as_f64().unwrap_or_default()),

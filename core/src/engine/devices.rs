@@ -11,7 +11,7 @@ use super::{NodeId, Threads};
 use crate::bridge::{self, Emitted, Occasion};
 use crate::event::Span;
 use crate::report::{Output, Report};
-use crate::sched::{Left, Reason};
+use crate::sched::{Handover, Left, Reason};
 use crate::stack::{StackId, Stacks};
 use crate::{
     Batch, Comm, Context, Cpu, Device, Event, Gap, GapCause, Kind, Nanos, Outcome, Payload, Pid,
@@ -126,6 +126,13 @@ impl<O: Output> Devices<O> {
         let payload = Span::append_bytes(&mut self.bytes, fields);
         let event = Event { stack, ..self.event(kind, thread, cpu, payload) };
         self.nodes.iter_mut().fold(false, |taken, node| node.offer(event) | taken)
+    }
+
+    #[inline]
+    pub(super) fn offer_handover(&mut self, cpu: Cpu, handover: &Handover) {
+        let payload = Span::append(&mut self.bytes, handover);
+        let event = self.event(sched::HANDOVER, ThreadId(0), cpu, payload);
+        self.nodes.iter_mut().for_each(|node| node.offer_to_original(event));
     }
 
     #[inline]

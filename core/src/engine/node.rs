@@ -143,6 +143,14 @@ impl Node {
         true
     }
 
+    /// Queues an event that is about no thread.
+    #[inline]
+    pub(super) fn offer_to_original(&mut self, event: Event) {
+        if self.root.is_some() && self.wants(event.kind) {
+            self.inbox.push(event);
+        }
+    }
+
     /// Queues what a source emitted, whose fields have moved `base` bytes on.
     pub(super) fn offer_forwarded(&mut self, events: &[Event], base: u32) {
         let moved = events.iter().copied().map(|mut event| {

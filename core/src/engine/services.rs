@@ -148,6 +148,10 @@ impl Services for Running<'_> {
     fn frames(&mut self, stack: &Stack) -> Frames {
         self.stacks.frames(stack, self.output)
     }
+
+    fn blocked_frames(&mut self, thread: ThreadId) -> Frames {
+        self.stacks.blocked(self.threads.describe(thread), self.output)
+    }
 }
 
 impl<O: Output> Knowledge for Devices<O> {

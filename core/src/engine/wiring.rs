@@ -47,6 +47,7 @@ impl<O: Output> Devices<O> {
         }
         let kinds = (0..self.kinds.schemas.len()).map(|kind| Kind(kind as u16));
         self.emitted.wanted = kinds.map(|kind| self.wanting(kind).next().is_some()).collect();
+        self.stacks.needs = self.needs().stacks;
         Ok(())
     }
 
@@ -71,6 +72,7 @@ impl<O: Output> Devices<O> {
             stacks,
             switch_ins: wanted(sched::SWITCH_IN),
             switch_outs: switch_outs.reduce(|a, b| a.union(b)).unwrap_or_default(),
+            all_switches: wanted(sched::HANDOVER),
             wakeups: wanted(sched::WAKEUP),
             wakers: wanted(sched::WAKING),
             reasons: self.nodes.iter().any(|node| node.filter.reasons),

@@ -21,7 +21,7 @@ fn the_header_says_what_the_rust_side_does() {
         tab_width: 4,
         ..Default::default()
     };
-    config.export.include = ["prof_plugin", "prof_stay"].map(Into::into).into();
+    config.export.include = ["prof_plugin", "prof_stay", "prof_occupant"].map(Into::into).into();
     let source = concat!(env!("CARGO_MANIFEST_DIR"), "/src/raw/mod.rs");
     let mut made = Vec::new();
     cbindgen::Builder::new()
@@ -47,6 +47,7 @@ fn what_crosses_uncopied_has_one_layout() {
     same!(Event, prof_event: time, thread, kind, cpu, stack);
     same!(Thread, prof_thread: tid, pid, comm);
     same!(Waker, prof_waker: kind, thread);
+    same!(prof_core::sched::Occupant, prof_occupant: kind, thread);
     same!(Stay, prof_stay: start, duration, waker, state, next_state, reason);
     let raw = prof_event { offset: 1, length: 2, ..bytemuck::Zeroable::zeroed() };
     let event: Event = bytemuck::cast(raw);

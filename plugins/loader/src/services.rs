@@ -47,6 +47,7 @@ pub(crate) static HOST: prof_host = prof_host {
     note,
     list,
     flame_graph,
+    blocked_frames,
 };
 
 /// What a device said in `init`.
@@ -306,6 +307,14 @@ serve! {
     {
         let context = state.context()?;
         let frames = stack_at(stack).map(|stack| context.frames(stack)).unwrap_or_default();
+        state.latest_frames = Lender::default();
+        Ok(frames.lend(&mut state.latest_frames))
+    }
+
+    fn blocked_frames(state, id: u32)
+        -> prof_frames, else prof_frames { frames: null(), frame_count: 0 } =>
+    {
+        let frames = state.context()?.blocked_frames(bytemuck::must_cast(id));
         state.latest_frames = Lender::default();
         Ok(frames.lend(&mut state.latest_frames))
     }

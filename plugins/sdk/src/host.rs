@@ -186,6 +186,12 @@ impl Services for Host<'_> {
         // SAFETY: see the top of the file.
         unsafe { Frames::read(&frames) }.unwrap_or_default()
     }
+
+    fn blocked_frames(&mut self, thread: ThreadId) -> Frames {
+        let frames = ask!(self, blocked_frames(bytemuck::must_cast(thread)));
+        // SAFETY: see the top of the file.
+        unsafe { Frames::read(&frames) }.unwrap_or_default()
+    }
 }
 
 /// The host during `init`, with copies of what `Setup` lends out.

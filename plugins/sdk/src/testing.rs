@@ -69,7 +69,9 @@ pub fn rows(reports: &[Report]) -> Vec<Value> {
         Some(fields)
     };
     let rows = reports.iter().filter_map(|report| match report {
-        Report::Row(row) => typed(row.layout().json_type, row.fields().clone().into()),
+        Report::Row(row) if row.in_json() => {
+            typed(row.layout().json_type, row.fields().clone().into())
+        }
         Report::Lost(gap) => typed("lost", json!(gap)),
         Report::Note(text) => typed("note", json!({ "text": text })),
         _ => None,
@@ -254,7 +256,7 @@ impl Script {
                 self.at(time.0).on(cpu.0).traced(wanted.kind, tid, fields);
             }
         }
-        engine.start(Nanos(0), Coverage::Complete);
+        engine.start(Nanos(0), Coverage::Everything);
         engine.feed(&mut self.round(self.latest.0));
         engine.finish();
         Ok(std::mem::take(engine.output()))

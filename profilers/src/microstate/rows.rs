@@ -11,6 +11,7 @@ use serde::Serialize;
 use serde::ser::Serializer;
 
 use crate::columns::{COMM, THREAD};
+use crate::pools::pattern;
 
 /// Text has this many rows of groups.
 const GROUPS_LISTED: usize = 30;
@@ -53,6 +54,7 @@ impl Microstate {
             Reason::Child => Self::Child,
             Reason::Fault => Self::Fault,
             Reason::Stopped => Self::Stopped,
+            Reason::Quota => Self::Runqueue,
             Reason::Other | Reason::None => Self::Other,
         }
     }
@@ -115,16 +117,6 @@ struct Sum {
 /// One window's rows.
 #[derive(Default)]
 pub(super) struct Sums(BTreeMap<Key, Sum>);
-
-/// The name with a star for each number in it.
-fn pattern(comm: &Comm) -> Comm {
-    let parts = comm.bytes().chunk_by(|a, b| a.is_ascii_digit() && b.is_ascii_digit());
-    Comm::new(
-        &parts
-            .map(|part| if part[0].is_ascii_digit() { b'*' } else { part[0] })
-            .collect::<Vec<_>>(),
-    )
-}
 
 #[derive(Serialize)]
 struct MicrostateRow<'a> {

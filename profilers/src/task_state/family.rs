@@ -5,6 +5,7 @@ use std::cell::{Cell, RefCell};
 
 use prof_core::report::{Measure, Report};
 use prof_core::sched::Waker;
+use prof_core::stack::StackNeeds;
 use prof_core::{
     Batch, Context, Cpu, CpuSet, Error, FieldType, Kind, Nanos, Outcome, Schema, Setup, State,
     StateSet, ThreadId, sched,
@@ -85,8 +86,14 @@ impl Family {
             .flat_map(|group| group.1)
             .for_each(|kind| setup.want(*kind));
         threshold::note_if_bare(options.than, setup);
-        if (options.raw || options.wakers) && !setup.is_source() {
-            let option = if options.raw { "--raw" } else { "--wakers" };
+        let for_sources = [
+            (options.raw, "--raw"),
+            (options.wakers, "--wakers"),
+            (options.sample_stacks, "--sample-stacks"),
+        ];
+        if let Some((_, option)) =
+            for_sources.iter().find(|(is_set, _)| *is_set && !setup.is_source())
+        {
             return Err(Error::new(format!(
                 "{option} is for a source, as in: prof trace -e task-state/{option}/"
             )));
@@ -128,6 +135,14 @@ impl Family {
     #[inline]
     pub(super) fn shows(&self, state: State, cpu: Cpu) -> bool {
         self.states.contains(state) && self.cpus.as_ref().is_none_or(|cpus| cpus.contains(cpu))
+    }
+
+    /// Whether a stay is printed, or has its stack counted.
+    #[inline]
+    pub(super) fn is_long_wait(&self, state: State, start: Nanos, end: Nanos) -> bool {
+        end - start > self.threshold
+            && state != State::Running
+            && (!self.options.sample_stacks || StackNeeds::spans_tick(start, end))
     }
 
     /// The kind of [`Stay`] events, if any device consumes them.

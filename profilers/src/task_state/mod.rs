@@ -264,7 +264,7 @@ impl TaskState {
             }
         }
 
-        let is_long_wait = duration > family.threshold && state != State::Running;
+        let is_long_wait = family.is_long_wait(state, ended.start, event.time);
         let consumed = family
             .consumed_stays(context)
             .filter(|_| is_long_wait || family.options.than.is_none());
@@ -293,11 +293,15 @@ impl TaskState {
     ) {
         let (family, waker, duration) =
             (&self.family, self.waits.waker(event.thread), event.time - ended.start);
+        let takes_parts = if family.is_source {
+            family.options.sample_stacks
+        } else {
+            family.options.than.is_some()
+        };
         let is_long =
-            !family.is_source && family.options.than.is_some_and(|than| duration > than.span);
-        if let Some(state) = ended
-            .part
-            .filter(|state| is_long && *state != State::Running && family.shows(*state, ended.cpu))
+            |state: &State| takes_parts && family.is_long_wait(*state, ended.start, event.time);
+        if let Some(state) =
+            ended.part.filter(is_long).filter(|state| family.shows(*state, ended.cpu))
         {
             let mut stay = Stay::new(state, ended.start, duration, next_state, waker);
             stay.reason = ended.reason;

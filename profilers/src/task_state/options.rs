@@ -58,6 +58,10 @@ pub(super) struct Options {
     #[arg(long)]
     pub(super) wakers: bool,
 
+    /// As a source with -g, take only the stacks of waits over a millisecond and of a sample of shorter ones
+    #[arg(long, conflicts_with = "than")]
+    pub(super) sample_stacks: bool,
+
     /// Do not find out what each wait is for, which costs a little
     #[arg(long)]
     pub(super) no_reasons: bool,
@@ -102,8 +106,10 @@ impl Options {
         let mut needs = StackNeeds::default();
         if self.stacks.wanted() {
             needs = self.stacks.parts();
-            needs.waits_over = Some(self.threshold());
-            needs.wakers = self.shows_wakers();
+            needs.short_waits = self.sample_stacks;
+            needs.waits_over =
+                Some(if self.sample_stacks { StackNeeds::TICK } else { self.threshold() });
+            needs.wakers = self.shows_wakers() && !self.sample_stacks;
         }
         needs
     }

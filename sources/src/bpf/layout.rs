@@ -48,7 +48,9 @@ pub(super) struct ProgramSettings {
     pub(super) kernel_stacks: u8,
     pub(super) sample_callers: u8,
     pub(super) reasons: u8,
-    padding: [u8; 5],
+    pub(super) all_switches: u8,
+    pub(super) short_wait_stacks: u8,
+    padding: [u8; 3],
     pub(super) calls: [[u8; CALLS]; 2],
 }
 

@@ -152,11 +152,13 @@ fn settings(scope: &Scope, needs: &Needs, sizes: &Sizes) -> ProgramSettings {
     settings.wake_level = sizes.wake_level as u32;
     settings.switch_outs = needs.switch_outs.iter().map(|state| 1 << state as u32).sum();
     settings.switch_ins = needs.switch_ins.into();
+    settings.all_switches = needs.all_switches.into();
     if needs.reasons && cfg!(target_arch = "x86_64") {
         (settings.reasons, settings.calls) = (1, crate::reasons::call_classes());
     }
     let stacks = needs.stacks;
     settings.stack_threshold = stacks.waits_over.unwrap_or_default();
+    settings.short_wait_stacks = stacks.short_waits.into();
     settings.waker_stacks = stacks.wakers.into();
     settings.user_stacks = stacks.user.into();
     settings.kernel_stacks = stacks.kernel.into();

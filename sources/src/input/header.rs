@@ -41,6 +41,8 @@ pub struct Header {
     /// What a reader must know of it.
     pub caveats: Caveats,
     pub(crate) has_all_switches: bool,
+    /// Whether it has the switches of threads outside its scope too.
+    pub(crate) has_others_switches: bool,
     pub(crate) user_frames: bool,
     pub(crate) kernel_frames: bool,
     pub(crate) sample_callers: bool,
@@ -95,7 +97,7 @@ impl Header {
                 wall_offset_ns: Some(host::wall_offset()),
                 ..Clock::default()
             },
-            has_all_switches: started.coverage == Coverage::Complete,
+            has_all_switches: started.coverage != Coverage::Partial,
             whole_system: true,
             probe_cost_ns: started.probe_cost.map(|cost| cost.0),
             ..Self::default()
@@ -106,6 +108,7 @@ impl Header {
     pub(crate) fn narrowed(&self, plan: &Plan, needs: &Needs) -> Self {
         let chosen_cpus = plan.cpus.as_ref().map(CpuSet::to_string);
         let mut header = Self { whole_system: plan.whole_system, chosen_cpus, ..self.clone() };
+        header.has_others_switches = needs.all_switches && self.coverage() == Coverage::Everything;
         // A file has the stacks that it has.
         if self.format.is_empty() {
             let StackNeeds { user, kernel, waits_over, sampling, .. } = needs.stacks;
@@ -150,13 +153,17 @@ impl Header {
 
     /// Which switches it has.
     pub fn coverage(&self) -> Coverage {
-        if self.has_all_switches { Coverage::Complete } else { Coverage::Partial }
+        match (self.has_all_switches, self.whole_system || self.has_others_switches) {
+            (true, true) => Coverage::Everything,
+            (true, false) => Coverage::Complete,
+            (false, _) => Coverage::Partial,
+        }
     }
 
     /// Says where it falls short of `needs`. Fails if the result would be wrong or empty.
     pub(super) fn shortfalls(&self, needs: &Needs, by_process: bool) -> Result<Vec<String>> {
         let (stacks, caveats) = (&needs.stacks, &self.caveats);
-        if let Some(sampling) = stacks.sampling {
+        if let Some(sampling) = stacks.sampling.filter(|_| !stacks.samples_are_optional) {
             let Some(hertz) = self.sample_hz else {
                 anyhow::bail!(
                     "it has no samples that prof can use; record some with `prof record -g -F 99`"
@@ -177,8 +184,17 @@ impl Header {
             held.unwrap_or_default().0 as f64 / 1e3
         );
         let has_stacks = held.is_some() || self.sample_hz.is_some();
-        let sampled = |part: fn(Sampling) -> bool| stacks.sampling.is_some_and(part);
+        let sampled =
+            |part: fn(Sampling) -> bool| self.sample_hz.and(stacks.sampling).is_some_and(part);
         let all = [
+            (
+                needs.all_switches && self.coverage() != Coverage::Everything,
+                "it lacks the switches of threads outside its scope; `prof record -e why` takes them",
+            ),
+            (
+                stacks.sampling.is_some() && self.sample_hz.is_none() && held.is_some(),
+                "it has no samples, so running code has no stack; `prof record -g -F 99` takes them",
+            ),
             (
                 has_calls && is_foreign,
                 "it is from another architecture, so the names that `prof syscalls` gives its calls are wrong",

@@ -28,7 +28,9 @@ impl Filters {
             .map(|chooser| Self::build(needs, Some(&chooser), bits));
         let fits =
             |filters: &Self| filters.switch.as_ref().is_none_or(|text| text.len() <= LONGEST);
-        narrow.into_iter().find(fits).unwrap_or_else(|| Self::build(needs, None, bits))
+        let found = narrow.into_iter().find(fits);
+        let filters = found.unwrap_or_else(|| Self::build(needs, None, bits));
+        Self { switch: filters.switch.filter(|_| !needs.all_switches), ..filters }
     }
 
     fn build(needs: &Needs, chooser: Option<&Chooser>, bits: &StateBits) -> Self {

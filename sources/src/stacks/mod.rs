@@ -5,6 +5,7 @@
 //! can unwind it whenever a device asks, even after the process has gone.
 
 mod arch;
+mod blocked;
 mod demangle;
 mod files;
 mod jit;

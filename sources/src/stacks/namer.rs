@@ -6,18 +6,20 @@ use std::sync::Arc;
 
 use framehop::{FrameAddress, Unwinder as _};
 use lru::LruCache;
-use prof_core::Pid;
 use prof_core::report::{Output, Report};
-use prof_core::stack::{Frame, Frames, Resolver, Stack};
+use prof_core::stack::{Frame, Frames, Resolver, Stack, StackNeeds};
+use prof_core::{Pid, Thread};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::arch::{self, FrameRegisters, RuleCache, Unwinder};
+use super::blocked::Blocked;
 use super::files::{MappedFile, VDSO};
 use super::jit::JitMap;
 use super::kernel::{self, KernelNames};
 use super::module::Module;
-use super::spaces::{CodeMap, Mapping};
+use super::spaces::{CodeMap, Mapping, Spaces};
 use super::{Located, UserStack};
+use crate::Scope;
 
 const DEEPEST: usize = 512;
 const MOST_MODULES: usize = 64;
@@ -39,6 +41,8 @@ pub struct Namer {
     rules: RuleCache,
     /// With no tables, it follows frame pointers.
     without_tables: Unwinder,
+    /// For the stacks of blocked threads, which are read on demand.
+    spaces: Option<Spaces>,
     said: BTreeSet<String>,
 }
 
@@ -51,6 +55,7 @@ impl Default for Namer {
             jit_maps: LruCache::new(MOST_JIT_MAPS),
             rules: RuleCache::new(),
             without_tables: Unwinder::new(),
+            spaces: None,
             said: BTreeSet::new(),
         }
     }
@@ -85,6 +90,24 @@ impl Resolver for Namer {
             let is_whole = self.unwind(user, code, depth, &mut frames, notes)
                 || is_newborn && frames.len() == kernel_frames + 1;
             frames.extend((!is_whole && !innermost_only).then(|| Frame::user(Frame::TRUNCATED)));
+        }
+        frames.into()
+    }
+
+    fn blocked(&mut self, thread: Thread, needs: StackNeeds, notes: &mut dyn Output) -> Frames {
+        let Some(Blocked { kernel, user }) = Blocked::look(thread, needs) else {
+            return Frames::default();
+        };
+        let mut frames = kernel.unwrap_or_else(|error| {
+            self.say(format!("blocked threads have no kernel stack: {error}"), notes);
+            Vec::new()
+        });
+        if let Some(user) = user {
+            let spaces = self.spaces.get_or_insert_with(|| Spaces::new(&Scope::System));
+            let code = spaces.current_code(thread.pid, thread.tid);
+            if !self.unwind(&user, &code, DEEPEST, &mut frames, notes) {
+                frames.push(Frame::user(Frame::TRUNCATED));
+            }
         }
         frames.into()
     }

@@ -132,6 +132,15 @@ impl Spaces {
         space.code.clone().unwrap_or_default()
     }
 
+    /// For a user that is told of no changes.
+    pub(super) fn current_code(&mut self, pid: Pid, tid: Tid) -> CodeMap {
+        let earlier = std::mem::take(&mut self.by_pid);
+        let code = self.code(pid, tid);
+        drop(earlier);
+        self.files.sweep();
+        code
+    }
+
     pub(super) fn apply(&mut self, time: Nanos, change: Change) {
         match change {
             Change::Mapped(pid, tid, region) => {

@@ -41,3 +41,4 @@ mod recording;
 mod scope;
 mod stacks;
 mod states;
+mod why;

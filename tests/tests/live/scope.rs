@@ -112,7 +112,7 @@ fn cpus_choose_the_stays(live: &Live) {
 }
 
 /// A cgroup of ours with a child called `inner`, removed when dropped.
-struct TestCgroup(PathBuf);
+pub(crate) struct TestCgroup(pub(crate) PathBuf);
 
 impl Drop for TestCgroup {
     fn drop(&mut self) {

@@ -13,3 +13,4 @@ mod probe;
 mod properties;
 mod stacks;
 mod task_state;
+mod why;

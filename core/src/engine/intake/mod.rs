@@ -12,7 +12,7 @@ use super::devices::Devices;
 use super::keys::Handle;
 use crate::cpus::grown_to;
 use crate::report::Output;
-use crate::sched::{self, Left, Waker, WakerKind};
+use crate::sched::{self, Handover, Left, Occupant, OccupantKind, Waker, WakerKind};
 use crate::source::{Coverage, Membership, Record, TaskKey, TracedEvents, What};
 use crate::stack::{Moment, Stack};
 use crate::{Cpu, Gap, GapCause, Kind, Nanos, State, Thread, ThreadId, Tid};
@@ -78,7 +78,8 @@ impl<O: Output> Intake<O> {
         let cpu = record.cpu;
         let taken = match record.what {
             What::Switch { prev, state, reason, next } => {
-                self.switch(cpu, prev, Left { state, reason }, next)
+                (self.devices.is_wanted(sched::HANDOVER) && self.hand_over(cpu, prev, next))
+                    | self.switch(cpu, prev, Left { state, reason }, next)
             }
             What::Wakeup(key) => self
                 .devices
@@ -154,6 +155,23 @@ impl<O: Output> Intake<O> {
         self.devices.threads.find(key)
     }
 
+    #[inline(never)]
+    fn hand_over(&mut self, cpu: Cpu, prev: TaskKey, next: TaskKey) -> bool {
+        let (threads, sees_all) = (&self.devices.threads, self.coverage == Coverage::Everything);
+        let occupant = |key| match threads.handle(key).filter(|one| sees_all || one.is_member) {
+            Some(one) => {
+                Occupant { kind: OccupantKind::Thread, thread: threads.get(one.id).thread }
+            }
+            None => {
+                let is_idle = sees_all && key == TaskKey::IDLE;
+                let kind = if is_idle { OccupantKind::Idle } else { OccupantKind::Unseen };
+                Occupant { kind, thread: Thread::default() }
+            }
+        };
+        self.devices.offer_handover(cpu, &Handover { left: occupant(prev), came: occupant(next) });
+        true
+    }
+
     #[inline(always)]
     fn switch(&mut self, cpu: Cpu, prev_key: TaskKey, left: Left, next_key: TaskKey) -> bool {
         if grown_to(&mut self.cpus, cpu.index()).key != Some(prev_key) || left.state == State::Dead
@@ -200,7 +218,7 @@ impl<O: Output> Intake<O> {
     /// Whether the thread can only have left the CPU by a switch that we should see.
     #[inline]
     fn trusts(&self, on_cpu: &OnCpu) -> bool {
-        self.coverage == Coverage::Complete
+        self.coverage != Coverage::Partial
             && on_cpu.key.is_some()
             && on_cpu.since > self.blind_until
     }

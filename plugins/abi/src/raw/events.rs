@@ -24,6 +24,8 @@ pub const PROF_LEAVING_STACK: u16 = 7;
 pub const PROF_RESUMING_STACK: u16 = 8;
 pub const PROF_WAKER_STACK: u16 = 9;
 pub const PROF_CPU_SAMPLE: u16 = 10;
+/// A CPU changed hands, in scope or not: two prof_occupants, the one that left first.
+pub const PROF_HANDOVER: u16 = 11;
 /// No event has this kind.
 pub const PROF_NO_KIND: u16 = 0xffff;
 /// The id of no stack.
@@ -53,6 +55,7 @@ pub const PROF_REASON_CHILD: u8 = 7;
 pub const PROF_REASON_FAULT: u8 = 8;
 pub const PROF_REASON_STOPPED: u8 = 9;
 pub const PROF_REASON_OTHER: u8 = 10;
+pub const PROF_REASON_QUOTA: u8 = 11;
 
 /// Something that happened to one thread.
 #[repr(C)]
@@ -106,6 +109,19 @@ pub struct prof_waker {
     /// A PROF_WAKER_ constant.
     pub kind: u32,
     /// For a task, which.
+    pub thread: prof_thread,
+}
+
+pub const PROF_OCCUPANT_UNSEEN: u32 = 0;
+pub const PROF_OCCUPANT_IDLE: u32 = 1;
+pub const PROF_OCCUPANT_THREAD: u32 = 2;
+
+/// Who has a CPU.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct prof_occupant {
+    /// A PROF_OCCUPANT_ constant.
+    pub kind: u32,
     pub thread: prof_thread,
 }
 
@@ -281,6 +297,10 @@ pub struct prof_filter {
     pub sample_callers: u8,
     /// Whether it needs to know what blocked threads wait for.
     pub reasons: u8,
+    /// With `wait_stacks`: of shorter waits too, if they span a multiple of 2^20 ns.
+    pub short_wait_stacks: u8,
+    /// Whether a file will do that has no samples, or has them at another rate.
+    pub samples_are_optional: u8,
 }
 
 /// A stack as it was captured. Only prof can look inside.

@@ -30,6 +30,10 @@ pub const PROF_STYLE_ASIDE: u32 = 10;
 pub const PROF_STYLE_SHARE: u32 = 11;
 /// The last of a list of names, indented by the others.
 pub const PROF_STYLE_PATH: u32 = 12;
+/// Nanoseconds, to three figures and with their unit.
+pub const PROF_STYLE_SPAN: u32 = 13;
+/// The same, always seven columns wide.
+pub const PROF_STYLE_ALIGNED_SPAN: u32 = 14;
 
 /// A label, and the field shown with it.
 #[repr(C)]
@@ -91,6 +95,8 @@ pub struct prof_row {
     pub has_time: u8,
     /// Whether text leaves it out.
     pub json_only: u8,
+    /// Whether JSON does.
+    pub text_only: u8,
 }
 
 /// How to show a kind of event.

@@ -177,6 +177,10 @@ pub struct prof_host {
     pub note: unsafe extern "C" fn(call: *const prof_call, text: *const c_char),
     pub list: unsafe extern "C" fn(call: *const prof_call, list: *const prof_list),
     pub flame_graph: unsafe extern "C" fn(call: *const prof_call, graph: *const prof_flame_graph),
+
+    /// While running: where a blocked thread is at this very moment, which is slow. The frames
+    /// last as those of `frames` do. There are none for a file, or if the thread is running.
+    pub blocked_frames: unsafe extern "C" fn(call: *const prof_call, thread: u32) -> prof_frames,
 }
 
 /// A profiler. A device is one running instance of it: whatever `create` or `fork` points to.

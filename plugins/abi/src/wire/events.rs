@@ -197,6 +197,8 @@ impl Wire for Filter {
             user_frames: stacks.user.into(),
             kernel_frames: stacks.kernel.into(),
             wait_stacks: stacks.waits_over.is_some().into(),
+            short_wait_stacks: stacks.short_waits.into(),
+            samples_are_optional: stacks.samples_are_optional.into(),
             waker_stacks: stacks.wakers.into(),
             sample_user: sampled(|sampling| sampling.in_user),
             sample_kernel: sampled(|sampling| sampling.in_kernel),
@@ -220,6 +222,8 @@ impl Wire for Filter {
         let stacks = &mut filter.stacks;
         (stacks.user, stacks.kernel) = (raw.user_frames != 0, raw.kernel_frames != 0);
         stacks.waits_over = (raw.wait_stacks != 0).then_some(Nanos(raw.waits_over));
+        stacks.short_waits = raw.short_wait_stacks != 0;
+        stacks.samples_are_optional = raw.samples_are_optional != 0;
         stacks.wakers = raw.waker_stacks != 0;
         stacks.sampling = (raw.sample_hertz != 0).then_some(Sampling {
             hertz: raw.sample_hertz,

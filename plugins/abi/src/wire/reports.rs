@@ -18,7 +18,7 @@ use crate::raw::*;
 /// Layouts are kept for good, so there must be an end to them.
 const MOST_LAYOUTS: usize = 1_024;
 
-const STYLES: [(u32, Style); 11] = [
+const STYLES: [(u32, Style); 13] = [
     (PROF_STYLE_NAME, Style::Name),
     (PROF_STYLE_NUMBER, Style::Number),
     (PROF_STYLE_MICROS, Style::Micros),
@@ -30,6 +30,8 @@ const STYLES: [(u32, Style); 11] = [
     (PROF_STYLE_ASIDE, Style::Aside),
     (PROF_STYLE_SHARE, Style::Share),
     (PROF_STYLE_PATH, Style::Path),
+    (PROF_STYLE_SPAN, Style::Span),
+    (PROF_STYLE_ALIGNED_SPAN, Style::AlignedSpan),
 ];
 
 fn style_parts(style: Style) -> (u32, &'static str) {
@@ -167,6 +169,7 @@ impl Wire for Row {
             time: self.time().unwrap_or_default().0,
             has_time: self.time().is_some().into(),
             json_only: (!self.in_text()).into(),
+            text_only: (!self.in_json()).into(),
         }
     }
 
@@ -177,7 +180,9 @@ impl Wire for Row {
             (read_optional(raw.layout)?, values.collect::<Result<Map<_, _>, _>>()?)
         };
         let layout = layout.ok_or_else(|| Error::new("a row's layout is NULL"))?;
-        let row = Self::from_fields(layout, fields)?.shown_in_text(raw.json_only == 0);
+        let row = Self::from_fields(layout, fields)?
+            .shown_in_text(raw.json_only == 0)
+            .shown_in_json(raw.text_only == 0);
         Ok(if raw.has_time != 0 { row.at(Nanos(raw.time)) } else { row })
     }
 }

@@ -25,6 +25,7 @@ const TOOLS: &[&str] = &[
     "prof task-state -D",
     "prof task-state -p BYSTANDER",
     "prof task-state --backend perf",
+    "prof why -p LOAD",
     "prof microstate",
     "prof microstate --extra",
     "prof microstate --control stopped",

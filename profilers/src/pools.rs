@@ -1,0 +1,51 @@
+//! Threads whose names differ only in their numbers.
+
+use prof_core::Comm;
+use rustc_hash::FxHashMap;
+
+/// Fewer like names are more likely stages with different jobs.
+const SMALLEST_POOL: usize = 4;
+const MOST_NAMES: usize = 20_000;
+
+/// The name with a star for each number in it.
+pub(crate) fn pattern(comm: &Comm) -> Comm {
+    let parts = comm.bytes().chunk_by(|a, b| a.is_ascii_digit() && b.is_ascii_digit());
+    let starred = parts.map(|part| if part[0].is_ascii_digit() { b'*' } else { part[0] });
+    Comm::new(&starred.collect::<Vec<_>>())
+}
+
+/// Learns which names belong to a pool.
+#[derive(Default)]
+pub(crate) struct Pools {
+    groups: FxHashMap<Comm, Comm>,
+    first_names: FxHashMap<Comm, Vec<Comm>>,
+}
+
+impl Pools {
+    /// The name's pattern if enough names have that, else the name.
+    #[inline]
+    pub(crate) fn group(&mut self, comm: Comm) -> Comm {
+        if !comm.bytes().iter().any(u8::is_ascii_digit) {
+            return comm;
+        }
+        self.groups.get(&comm).copied().unwrap_or_else(|| self.learn(comm))
+    }
+
+    #[cold]
+    fn learn(&mut self, comm: Comm) -> Comm {
+        if self.groups.len() >= MOST_NAMES {
+            self.groups.clear();
+            self.first_names.retain(|_, names| names.len() == SMALLEST_POOL);
+        }
+        let pattern = pattern(&comm);
+        let names = self.first_names.entry(pattern).or_default();
+        if names.len() < SMALLEST_POOL {
+            names.push(comm);
+        }
+        let is_pool = names.len() == SMALLEST_POOL;
+        for name in names.iter().chain([&comm]) {
+            self.groups.insert(*name, if is_pool { pattern } else { *name });
+        }
+        self.groups[&comm]
+    }
+}

@@ -1,0 +1,236 @@
+//! The sums of one window: a tree in which equal chains share a path.
+
+use prof_core::sched::Reason;
+use prof_core::{Comm, Nanos, State, Thread, Tid};
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+
+use super::idleness::Idleness;
+use super::places::PlaceId;
+
+const MOST_NODES: usize = 40_000;
+const MOST_MEMBERS: usize = 100_000;
+const MOST_SAMPLES: usize = 64;
+
+/// What makes two steps equal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Step {
+    /// The threads' name, or their pool's.
+    pub(super) group: Comm,
+    /// If it is kept apart from its namesakes.
+    pub(super) tid: Option<Tid>,
+    /// `None` if it is not known.
+    pub(super) state: Option<State>,
+    pub(super) reason: Reason,
+    pub(super) place: PlaceId,
+    /// Only a chain's first step has this.
+    pub(super) idleness: Option<Idleness>,
+}
+
+/// Where a chain ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Root {
+    Running,
+    Timer,
+    Disk,
+    Net,
+    Interrupt,
+    /// The last step's thread had the CPU that the one before was waiting for.
+    Runqueue,
+    Quota,
+    /// The thread could run, and its own CPU stayed idle.
+    IdleCpu,
+    /// The waker had done its part, and the wakeup was on its way.
+    Wakeup,
+    /// The wait had not ended.
+    Open,
+    Outside,
+    Gap,
+    History,
+    Depth,
+    Overload,
+    Unknown,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct NodeId(u32);
+
+/// Time, and how many waits had a part in it.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Sum {
+    pub(super) total: Nanos,
+    pub(super) calls: u64,
+    latest_wait: u64,
+}
+
+impl Sum {
+    #[inline]
+    fn add(&mut self, time: Nanos, wait: u64) {
+        self.total += time;
+        self.calls += u64::from(std::mem::replace(&mut self.latest_wait, wait) != wait);
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Leaf {
+    pub(super) root: Root,
+    pub(super) sum: Sum,
+    /// For [`Root::Runqueue`]: the part in which another CPU was idle.
+    pub(super) beside_idle_cpu: Nanos,
+}
+
+#[derive(Debug)]
+pub(super) struct Node {
+    pub(super) step: Step,
+    pub(super) parent: Option<NodeId>,
+    pub(super) children: Vec<NodeId>,
+    pub(super) leaves: Vec<Leaf>,
+    /// Of its leaves and all that is below it, once the tree is [finished](Chains::finish).
+    pub(super) sum: Sum,
+    /// The threads and their times; once the tree is finished, the longest first.
+    pub(super) members: Vec<(Thread, Nanos)>,
+    pub(super) lacks_members: bool,
+    /// Whether threads in the same wait were left out between it and a child.
+    pub(super) had_queue: bool,
+    /// An even choice among the samples of running code.
+    pub(super) samples: Vec<PlaceId>,
+    samples_seen: usize,
+    sample_stride: usize,
+}
+
+#[derive(Default)]
+pub(super) struct Chains {
+    nodes: Vec<Node>,
+    ids: FxHashMap<(Option<NodeId>, Step), NodeId>,
+    /// Places among a node's members, but for the first.
+    members: FxHashMap<(NodeId, Tid), usize>,
+    /// The number of the wait being charged.
+    wait: u64,
+    /// The time of waits whose first step there was no room for.
+    pub(super) left_out: Nanos,
+}
+
+impl Chains {
+    pub(super) fn next_wait(&mut self) {
+        self.wait += 1;
+    }
+
+    /// Whether there is room to keep namesakes apart.
+    pub(super) fn is_roomy(&self) -> bool {
+        self.nodes.len() < MOST_NODES / 2
+    }
+
+    #[inline]
+    pub(super) fn node(&self, id: NodeId) -> &Node {
+        &self.nodes[id.0 as usize]
+    }
+
+    #[inline]
+    pub(super) fn node_mut(&mut self, id: NodeId) -> &mut Node {
+        &mut self.nodes[id.0 as usize]
+    }
+
+    /// The node for a step after `parent`, if there is room for it.
+    #[inline]
+    pub(super) fn enter(
+        &mut self,
+        parent: Option<NodeId>,
+        step: Step,
+        thread: Thread,
+        time: Nanos,
+    ) -> Option<NodeId> {
+        let id =
+            self.ids.get(&(parent, step)).copied().or_else(|| self.add(parent, step, thread))?;
+        let node = &mut self.nodes[id.0 as usize];
+        node.sum.add(time, self.wait);
+        let known = if node.members[0].0.tid == thread.tid {
+            Some(0)
+        } else {
+            self.members.get(&(id, thread.tid)).copied()
+        };
+        match known {
+            Some(index) => node.members[index].1 += time,
+            None if self.members.len() < MOST_MEMBERS => {
+                self.members.insert((id, thread.tid), node.members.len());
+                node.members.push((thread, time));
+            }
+            None => node.lacks_members = true,
+        }
+        Some(id)
+    }
+
+    #[cold]
+    fn add(&mut self, parent: Option<NodeId>, step: Step, thread: Thread) -> Option<NodeId> {
+        let id = Some(self.nodes.len())
+            .filter(|count| *count < MOST_NODES)
+            .map(|count| NodeId(count as u32))?;
+        self.nodes.push(Node {
+            step,
+            parent,
+            children: Vec::new(),
+            leaves: Vec::new(),
+            sum: Sum::default(),
+            members: vec![(thread, Nanos(0))],
+            lacks_members: false,
+            had_queue: false,
+            samples: Vec::new(),
+            samples_seen: 0,
+            sample_stride: 1,
+        });
+        self.ids.insert((parent, step), id);
+        parent.into_iter().for_each(|parent| self.node_mut(parent).children.push(id));
+        Some(id)
+    }
+
+    #[inline]
+    pub(super) fn end(&mut self, id: NodeId, root: Root, time: Nanos) -> &mut Leaf {
+        let leaves = &mut self.nodes[id.0 as usize].leaves;
+        let index = leaves.iter().position(|leaf| leaf.root == root).unwrap_or_else(|| {
+            leaves.push(Leaf { root, sum: Sum::default(), beside_idle_cpu: Nanos(0) });
+            leaves.len() - 1
+        });
+        leaves[index].sum.add(time, self.wait);
+        &mut leaves[index]
+    }
+
+    pub(super) fn add_sample(&mut self, id: NodeId, place: PlaceId) {
+        let node = self.node_mut(id);
+        if node.samples_seen.is_multiple_of(node.sample_stride) {
+            node.samples.push(place);
+        }
+        node.samples_seen += 1;
+        if node.samples.len() == MOST_SAMPLES {
+            node.samples = node.samples.iter().copied().step_by(2).collect();
+            node.sample_stride *= 2;
+        }
+    }
+
+    /// Puts everything in order, the longest first. Returns the first steps.
+    pub(super) fn finish(&mut self) -> Vec<NodeId> {
+        let totals: Vec<_> = self.nodes.iter().map(|node| node.sum.total).collect();
+        let longest_first = |id: &NodeId| std::cmp::Reverse(totals[id.0 as usize]);
+        for node in &mut self.nodes {
+            node.children.sort_by_key(longest_first);
+            node.leaves.sort_by_key(|leaf| std::cmp::Reverse(leaf.sum.total));
+            node.members.sort_by_key(|(_, time)| std::cmp::Reverse(*time));
+        }
+        let all = (0..).map(NodeId).zip(&self.nodes);
+        let mut firsts: Vec<_> =
+            all.filter(|(_, node)| node.parent.is_none()).map(|(id, _)| id).collect();
+        firsts.sort_by_key(longest_first);
+        firsts
+    }
+
+    /// The node, then each step before it.
+    pub(super) fn backwards(&self, id: NodeId) -> impl Iterator<Item = NodeId> {
+        std::iter::successors(Some(id), |id| self.node(*id).parent)
+    }
+
+    /// Every leaf of the node and of those below it.
+    pub(super) fn leaves_under(&self, id: NodeId) -> Vec<(NodeId, &Leaf)> {
+        let node = self.node(id);
+        let below = node.children.iter().flat_map(|child| self.leaves_under(*child));
+        node.leaves.iter().map(|leaf| (id, leaf)).chain(below).collect()
+    }
+}

@@ -1,0 +1,125 @@
+//! Who has had each CPU lately, in scope or not, and when any CPU was idle.
+
+use std::collections::VecDeque;
+
+use prof_core::sched::{Handover, Occupant, OccupantKind};
+use prof_core::{Cpu, Gap, Nanos, Window};
+
+/// Shared out among the CPUs, within the next two limits.
+const MOST_TURNS: usize = 524_288;
+const MOST_TURNS_OF_A_CPU: usize = 65_536;
+const FEWEST_TURNS_OF_A_CPU: usize = 2_048;
+
+/// Who had a CPU for some time.
+#[derive(Clone, Copy)]
+pub(super) enum Turn {
+    Of(Occupant),
+    Lost,
+    Forgotten,
+}
+
+#[derive(Default)]
+struct OneCpu {
+    /// Each turn and its end.
+    turns: VecDeque<(Nanos, Turn)>,
+    forgotten_until: Nanos,
+    current: Option<Occupant>,
+    blind_until: Option<Nanos>,
+}
+
+impl OneCpu {
+    fn is_idle(&self) -> bool {
+        self.current.is_some_and(|current| current.kind == OccupantKind::Idle)
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Cpus {
+    all: Vec<OneCpu>,
+    idle: usize,
+    /// Each time that `idle` became or ceased to be zero, the time so far for which it was not, and
+    /// whether it is not from then on.
+    idle_changes: VecDeque<(Nanos, Nanos, bool)>,
+}
+
+impl Cpus {
+    #[inline]
+    pub(super) fn hand_over(&mut self, cpu: Cpu, now: Nanos, Handover { left, came }: Handover) {
+        if self.all.len() <= cpu.index() {
+            self.all.resize_with(cpu.index() + 1, OneCpu::default);
+        }
+        let most = (MOST_TURNS / self.all.len()).clamp(FEWEST_TURNS_OF_A_CPU, MOST_TURNS_OF_A_CPU);
+        let own = &mut self.all[cpu.index()];
+        let follows_on = own.blind_until.is_none()
+            && own.current.is_none_or(|current| current.thread.tid == left.thread.tid);
+        while own.turns.len() >= most {
+            own.forgotten_until = own.turns.pop_front().map_or(now, |(end, _)| end);
+        }
+        own.turns.push_back((now, if follows_on { Turn::Of(left) } else { Turn::Lost }));
+        own.blind_until.take_if(|until| *until < now);
+        let current = own.blind_until.is_none().then_some(came);
+        self.set_current(cpu.index(), now, current);
+    }
+
+    pub(super) fn lose(&mut self, gap: &Gap, now: Nanos) {
+        for index in 0..self.all.len() {
+            if gap.cpu.is_none_or(|cpu| cpu.index() == index) {
+                self.all[index].blind_until = self.all[index].blind_until.max(Some(gap.end));
+                self.set_current(index, now, None);
+            }
+        }
+    }
+
+    #[inline]
+    fn set_current(&mut self, index: usize, now: Nanos, current: Option<Occupant>) {
+        let (own, any_was_idle) = (&mut self.all[index], self.idle > 0);
+        self.idle -= usize::from(own.is_idle());
+        own.current = current;
+        self.idle += usize::from(own.is_idle());
+        if any_was_idle != (self.idle > 0) {
+            let so_far = self.idle_changes.back().map_or(Nanos(0), |last| idle_until(last, now));
+            if self.idle_changes.len() >= MOST_TURNS_OF_A_CPU {
+                self.idle_changes.pop_front();
+            }
+            self.idle_changes.push_back((now, so_far, self.idle > 0));
+        }
+    }
+
+    /// For how much of `span` some CPU is known to have been idle.
+    #[inline]
+    pub(super) fn idle_during(&self, span: Window) -> Nanos {
+        let until = |time| {
+            let changes = &self.idle_changes;
+            let before = match changes.back() {
+                Some(last) if last.0 <= time => changes.len(),
+                _ => changes.partition_point(|change| change.0 <= time),
+            };
+            changes
+                .get(before.saturating_sub(1))
+                .map_or(Nanos(0), |change| idle_until(change, time))
+        };
+        until(span.end) - until(span.start)
+    }
+
+    /// Turns that cover all of `span`, cut to it.
+    #[inline]
+    pub(super) fn turns(&self, cpu: Cpu, span: Window) -> impl Iterator<Item = (Window, Turn)> {
+        let own = self.all.get(cpu.index());
+        let forgotten = own.map(|own| (own.forgotten_until, Turn::Forgotten));
+        let closed = own.into_iter().flat_map(move |own| {
+            own.turns.range(own.turns.partition_point(|(end, _)| *end <= span.start)..).copied()
+        });
+        let current = own.and_then(|own| own.current).map_or(Turn::Lost, Turn::Of);
+        let all = forgotten.into_iter().chain(closed).chain([(Nanos::NEVER, current)]);
+        let cut = all.scan(span.start, move |reached, (end, turn)| {
+            let start = Some(*reached).filter(|start| *start < span.end)?;
+            *reached = end.clamp(start, span.end);
+            Some((Window { start, end: *reached }, turn))
+        });
+        cut.filter(|(part, _)| part.start < part.end)
+    }
+}
+
+fn idle_until(&(since, so_far, is_idle): &(Nanos, Nanos, bool), time: Nanos) -> Nanos {
+    if is_idle { so_far + (time - since) } else { so_far }
+}

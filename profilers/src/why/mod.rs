@@ -1,0 +1,250 @@
+//! `why`: follows each wait to its root, and ranks the causes.
+
+mod answer;
+mod chains;
+mod cpus;
+mod history;
+mod idleness;
+mod launch;
+mod ledger;
+mod lines;
+mod path;
+mod places;
+mod rows;
+mod stuck;
+mod text;
+mod tree;
+mod waiter;
+mod walk;
+mod watched;
+
+use prof_core::report::{Measure, Report};
+use prof_core::stack::Sampling;
+use prof_core::stay::{Stay, Wait};
+use prof_core::{
+    Batch, Context, Device, Error, Event, Filter, Gap, Kind, NameFilter, Nanos, Outcome, PerThread,
+    Setup, Source, Sources, ThreadId, Window, sched,
+};
+
+use crate::stacks::{Flame, StackOptions};
+use answer::{Answer, Presences};
+use ledger::Ledger;
+use watched::Watched;
+
+prof_core::register_profiler!("why", Options => Why);
+
+const SAMPLE_HERTZ: u32 = 99;
+
+/// Name the cause of threads' waits: who held them up, and what that one was doing
+///
+/// Each wait is followed to the thread that ended it, and on through that thread's own waits, until
+/// running code, a timer, the disk, the network or the run queue. Real blocking ranks above idle
+/// waiting. Threads still blocked at the end are listed, and so is a command's critical path.
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(after_long_help = "\
+Examples:
+  prof why -p 1234 -d 10                     a running process, for ten seconds
+  prof why -- make -j4                       a command, with its critical path
+  prof why -p 1234,5678 --filter 'worker*'   follow both processes, and explain only the workers
+  prof why --flame-graph why.svg -- make     draw the chains")]
+struct Options {
+    /// Show every cause, idle waits included
+    #[arg(long)]
+    all: bool,
+
+    /// Explain only threads with these names or globs; chains still pass through all
+    #[arg(long, value_name = "NAMES")]
+    filter: Option<NameFilter>,
+
+    /// Keep threads of one name apart
+    #[arg(long)]
+    perins: bool,
+
+    /// Take no stacks, which costs less but cannot tell a lock from a condition
+    #[arg(long, help_heading = "Stacks", conflicts_with_all = ["call_graph", "no_user_callchain", "no_kernel_callchain"])]
+    no_stacks: bool,
+
+    #[command(flatten)]
+    stacks: StackOptions,
+}
+
+#[derive(Clone, Copy)]
+struct Kinds {
+    stay: Kind,
+    part: Kind,
+    wait: Kind,
+}
+
+#[derive(Default)]
+struct Why {
+    options: Options,
+    /// Absent for a source, which only makes the run take what `why` needs.
+    kinds: Option<Kinds>,
+    /// Whether the next thread to enter would be the first of chosen ones.
+    awaits_first: bool,
+    threads: PerThread<Watched>,
+    ledger: Ledger,
+    presences: Presences,
+    flame: Option<Flame>,
+}
+
+impl From<Options> for Why {
+    fn from(mut options: Options) -> Self {
+        let mut ledger = Ledger::default();
+        (ledger.waiters, ledger.per_thread) = (options.filter.clone(), options.perins);
+        options.stacks.call_graph = true;
+        Self { options, ledger, ..Self::default() }
+    }
+}
+
+impl Device for Why {
+    fn sources(&self) -> Result<Sources, Error> {
+        let stacks = self.options.stacks.as_words().chain(["--sample-stacks"]);
+        let stacks = stacks.filter(|_| !self.options.no_stacks);
+        Ok(vec![Source::new("task-state", stacks.chain(["--wakers"]))])
+    }
+
+    fn init(&mut self, setup: &mut Setup) -> Outcome {
+        use sched::*;
+        let (stay, part) = (setup.want_named(Stay::NAME)?, setup.want_named(Stay::PART)?);
+        let kinds = Kinds { stay, part, wait: setup.want_named(Wait::NAME)? };
+        [ENTER, LEAVE, FOUND, WAKING, CPU_SAMPLE, HANDOVER]
+            .into_iter()
+            .for_each(|kind| setup.want(kind));
+        self.kinds = Some(kinds).filter(|_| !setup.is_source());
+        self.awaits_first = !setup.whole_system();
+        self.flame = Flame::plan(&self.options.stacks, Measure::Waiting, setup);
+        Ok(())
+    }
+
+    fn filter(&self) -> Filter {
+        let mut filter = Filter::default();
+        filter.every_cpu = true;
+        if !self.options.no_stacks {
+            filter.stacks = self.options.stacks.parts();
+            filter.stacks.samples_are_optional = true;
+            filter.stacks.sampling = Some(Sampling {
+                hertz: SAMPLE_HERTZ,
+                in_user: true,
+                in_kernel: true,
+                by_clock: true,
+                callers: true,
+            });
+        }
+        filter
+    }
+
+    fn sample(&mut self, batch: Batch, context: &mut Context) -> Outcome {
+        let Some(kinds) = self.kinds else { return Ok(()) };
+        for event in batch.events() {
+            self.ledger.catch_up(event.time);
+            if event.kind == sched::HANDOVER {
+                if let Some(handover) = batch.payload(event) {
+                    self.ledger.cpus.hand_over(event.cpu, event.time, handover);
+                }
+            } else if event.kind != kinds.stay && event.kind != kinds.part {
+                self.sample_rare(batch, event, kinds, context);
+            } else if let Some((watched, stay)) =
+                self.threads.get_mut(event.thread).zip(batch.payload(event))
+            {
+                let thread = context.thread(event.thread);
+                watched.stay(event, thread, stay, !self.options.no_stacks, &mut self.ledger);
+            }
+        }
+        Ok(())
+    }
+
+    fn lost(&mut self, gap: &Gap, context: &mut Context) -> Outcome {
+        if gap.cause.hides_threads() {
+            self.ledger.catch_up(Nanos::NEVER);
+            self.ledger.history.blind_until = self.ledger.history.blind_until.max(gap.end);
+            self.ledger.cpus.lose(gap, context.now());
+        }
+        Ok(())
+    }
+
+    fn interval(&mut self, window: Window, context: &mut Context) -> Outcome {
+        if self.kinds.is_none() {
+            return Ok(());
+        }
+        let mut open = Vec::new();
+        for (id, watched) in self.threads.iter_mut() {
+            watched.flush(&mut self.ledger);
+            self.presences.add(watched, window.end, &self.ledger);
+            open.extend(watched.take_open(window).map(|due| (id, due)));
+        }
+        let has_stacks = !self.options.no_stacks;
+        let stuck = stuck::gather(open, window, has_stacks, &mut self.ledger, context);
+        self.ledger.catch_up(Nanos::NEVER);
+        let answer =
+            Answer::new(window, &mut self.ledger, std::mem::take(&mut self.presences), stuck);
+        context.report(Report::Heading(window, None));
+        rows::report(&answer, context)?;
+        if let Some(flame) = &mut self.flame {
+            rows::draw(&answer, self.options.all, flame);
+        }
+        text::report(&answer, self.options.all, context)
+    }
+
+    fn deinit(&mut self, context: &mut Context) -> Outcome {
+        let refused = self.ledger.waits.refused;
+        if refused > 0 {
+            context.report(Report::Note(format!(
+                "there was no room for the stacks of {refused} waits"
+            )));
+        }
+        Flame::finish(self.flame.take(), context);
+        Ok(())
+    }
+}
+
+impl Why {
+    #[inline(never)]
+    fn sample_rare(&mut self, batch: Batch, event: &Event, kinds: Kinds, context: &mut Context) {
+        let (Event { time, thread: id, .. }, ledger) = (*event, &mut self.ledger);
+        if event.kind == sched::ENTER {
+            return self.enter(id, time, context);
+        }
+        let Some(watched) = self.threads.get_mut(id) else { return };
+        match event.kind {
+            sched::FOUND => batch
+                .payload(event)
+                .into_iter()
+                .for_each(|found| watched.found(time, found, ledger)),
+            sched::WAKING if watched.has_just_entered(time) => {
+                if let Some(waker) = batch.payload(event) {
+                    watched.waking(context.thread(id), time, waker, ledger);
+                }
+            }
+            sched::CPU_SAMPLE => {
+                let stack = batch.payload(event).and_then(|id| context.stack(id));
+                if let Some((stack, life)) = stack.zip(ledger.history.get_mut(watched.life)) {
+                    life.add_sample(time, ledger.samples.of_sample(&context.frames(&stack)));
+                }
+            }
+            sched::LEAVE => {
+                watched.leave(context.thread(id), time, batch.payload(event) == Some(true), ledger);
+                self.presences.add(watched, time, ledger);
+                self.threads.take(id);
+            }
+            kind if kind == kinds.wait => {
+                if let Some(wait) = batch
+                    .payload::<Wait>(event)
+                    .filter(|wait| watched.awaits_stack(wait.stay.start))
+                {
+                    let frames = context.stack(wait.stack).map(|stack| context.frames(&stack));
+                    watched.take_stack(&frames.unwrap_or_default(), ledger);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn enter(&mut self, id: ThreadId, now: Nanos, context: &Context) {
+        let thread = context.thread(id);
+        self.ledger.pools.group(thread.comm);
+        let life = self.ledger.history.begin(thread, true);
+        *self.threads.slot(id) =
+            Some(Watched::new(life, now, std::mem::take(&mut self.awaits_first)));
+    }
+}

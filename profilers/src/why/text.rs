@@ -1,0 +1,277 @@
+//! The answer as text: by default, what matters most in at most 40 lines.
+
+use prof_core::sched::Reason;
+use prof_core::stack::Frame;
+use prof_core::{Context, Nanos, Outcome, Tid};
+
+use super::answer::Answer;
+use super::chains::{Leaf, NodeId, Root};
+use super::idleness::RULE;
+use super::launch::CriticalPath;
+use super::lines::{Line, brief, count, doing, doing_in, percent, summed, who};
+use super::path::Leg;
+use super::stuck::Stuck;
+use super::tree;
+
+/// The heading and what is said of losses take the rest of 40.
+const LINES: usize = 36;
+const LINES_OF_A_CAUSE: usize = 14;
+const FEWEST_LINES_OF_A_CAUSE: usize = 5;
+/// A cause with less time than this, and under a thousandth of the window, is not shown.
+const TRIFLE: Nanos = Nanos::millis(1);
+const LEGS: usize = 5;
+const STUCK_GROUPS: usize = 3;
+const IDLE_NAMES: usize = 3;
+
+pub(super) fn report(answer: &Answer, all: bool, context: &mut Context) -> Outcome {
+    let mut sections = vec![serial_step(answer)];
+    let after = [busiest(answer), critical_path(answer, all), stuck(answer, all)];
+    let ending_lines = 4;
+    let taken = sections
+        .iter()
+        .chain(&after)
+        .filter(|lines| !lines.is_empty())
+        .map(|lines| lines.len() + 1);
+    let mut room = LINES.saturating_sub(taken.sum::<usize>() + ending_lines);
+
+    let total = |first: &NodeId| answer.chains.node(*first).sum.total;
+    let longest = answer.blocked.first().map_or(Nanos(0), total);
+    // With next to no blocking, the longest idle wait is where the time went.
+    let is_calm = is_calm(answer)
+        && answer.serial.is_none()
+        && answer.critical_path.as_ref().is_none_or(|path| path.legs.len() < 2);
+    let idle = answer.idle.iter().take(if all { usize::MAX } else { usize::from(is_calm) });
+    // The list of stuck threads says all that there is to say of these.
+    let (mut shown, blocked): (Vec<NodeId>, Vec<NodeId>) =
+        answer.blocked.iter().partition(|first| !all && is_only_stuck(answer, **first));
+    let stuck_leads = !shown.is_empty() && shown.first() == answer.blocked.first();
+    let least = TRIFLE.min(Nanos((answer.window.end - answer.window.start).0 / 1_000));
+    let blocked =
+        blocked.iter().filter(|first| all || total(first) >= least.max(Nanos(longest.0 / 20)));
+    for (first, is_idle) in
+        blocked.map(|first| (first, false)).chain(idle.map(|first| (first, true)))
+    {
+        let spared = if is_calm && !is_idle { LINES_OF_A_CAUSE.min(room / 2) } else { 0 };
+        let own = (room - spared).saturating_sub(1).min(LINES_OF_A_CAUSE);
+        if all || own >= FEWEST_LINES_OF_A_CAUSE {
+            let lines = tree::lines(answer, *first, is_idle, (!all).then_some(own));
+            room = room.saturating_sub(lines.len() + 1);
+            sections.push(lines);
+            shown.push(*first);
+        }
+    }
+    if (answer.blocked.is_empty() || longest < least && !all) && answer.serial.is_none() {
+        sections[0] = vec![Line::words("no thread was held up for long in this window")];
+    }
+    let [busiest, critical_path, stuck] = after;
+    sections.insert(1, busiest);
+    // Blocking that is small beside a build's length explains little of that.
+    let path_leads = answer
+        .critical_path
+        .as_ref()
+        .is_some_and(|path| path.has_many_processes && longest.0 < path.total().0 / 4);
+    sections.insert(if path_leads { 1 } else { sections.len() }, critical_path);
+    sections.insert(if stuck_leads { 0 } else { sections.len() }, stuck);
+    sections.push(ending(answer, &shown, all));
+    for (index, lines) in sections.iter().filter(|lines| !lines.is_empty()).enumerate() {
+        let blank = (index > 0).then(|| Line::words(""));
+        blank.iter().chain(lines).try_for_each(|line| line.report(context))?;
+    }
+    Ok(())
+}
+
+/// Whether the worst blocking is under a twentieth of the window.
+fn is_calm(answer: &Answer) -> bool {
+    let longest = answer.blocked.first().map_or(0, |first| answer.chains.node(*first).sum.total.0);
+    longest < (answer.window.end - answer.window.start).0 / 20
+}
+
+fn is_only_stuck(answer: &Answer, first: NodeId) -> bool {
+    let node = answer.chains.node(first);
+    let is_listed = |one: &Stuck| one.is_long && one.due.thread.tid == node.members[0].0.tid;
+    let is_open =
+        |leaf: &Leaf| leaf.root == Root::Open && leaf.sum.total.0 >= node.sum.total.0 / 10 * 9;
+    node.leaves.first().is_some_and(is_open) && answer.stuck.iter().any(is_listed)
+}
+
+fn serial_step(answer: &Answer) -> Vec<Line> {
+    let Some(((last, _), path)) = answer.serial.zip(answer.critical_path.as_ref()) else {
+        return Vec::new();
+    };
+    let node = answer.chains.node(last);
+    let share = percent(node.sum.total, path.total());
+    vec![
+        Line::sentence(
+            format!("{} held up {} for ", who(node), path.command.comm),
+            node.sum.total,
+            format!(" ({share} of its time): the longest step of the critical path"),
+        ),
+        Line::words(format!("  {:9} {}", doing(&node.step), brief(answer.frames(node))).trim_end()),
+    ]
+}
+
+fn busiest(answer: &Answer) -> Vec<Line> {
+    let is_most = |time: Nanos| time.0 > (answer.window.end - answer.window.start).0 / 2;
+    let busiest = answer.presences.busiest.as_ref();
+    let Some(busiest) =
+        busiest.filter(|one| is_most(one.run_time) && is_calm(answer) && answer.serial.is_none())
+    else {
+        return Vec::new();
+    };
+    let after = format!(
+        " ({} of its time); `prof profile` shows where",
+        percent(busiest.run_time, busiest.presence)
+    );
+    let stack = brief(answer.samples.shared_by_most(&busiest.samples));
+    vec![
+        Line::sentence(format!("{} ran for ", busiest.thread.comm), busiest.run_time, after),
+        Line::words(format!("  running   {stack}").trim_end()),
+    ]
+}
+
+fn critical_path(answer: &Answer, all: bool) -> Vec<Line> {
+    let Some(path) = answer.critical_path.as_ref().filter(|path| all || path.legs.len() > 1) else {
+        return Vec::new();
+    };
+    let CriticalPath { command, legs, .. } = path;
+    let mut longest: Vec<&Leg> = legs.iter().collect();
+    let is_named = |leg: &Leg| leg.process.tid != Tid(0);
+    longest.sort_by_key(|leg| (!is_named(leg), std::cmp::Reverse(leg.total())));
+    let notable = longest
+        .iter()
+        .take_while(|leg| is_named(leg) && (all || leg.total().0 >= path.total().0 / 50));
+    let rest = longest.split_off(notable.take(if all { usize::MAX } else { LEGS }).count());
+    longest.sort_by_key(|leg| leg.span.start);
+
+    let mut lines = vec![Line::sentence(
+        format!("critical path of {}, ", command.comm),
+        path.total(),
+        ":".into(),
+    )];
+    for leg in longest {
+        let uses = leg.uses().into_iter().filter(|(_, time)| time.0 >= leg.total().0 / 20);
+        let uses: Vec<_> = uses
+            .take(3)
+            .map(|(name, time)| format!("{} {name}", percent(time, leg.total())))
+            .collect();
+        let name = format!("{}[{}]", leg.process.comm, leg.process.pid);
+        lines.push(Line::item(2, leg.total(), &format!("{name:24} {}", uses.join(", "))));
+    }
+    let total = Nanos(rest.iter().map(|leg| leg.total().0).sum());
+    let named = rest.iter().filter(|leg| is_named(leg));
+    let names = summed(named.map(|leg| (leg.process.comm.to_string(), leg.total())));
+    let names: Vec<_> = names
+        .iter()
+        .take(3)
+        .map(|(name, time)| format!("{} {name}", percent(*time, total)))
+        .collect();
+    lines
+        .extend((!rest.is_empty()).then(|| {
+            Line::item(2, total, &format!("{:24} {}", "shorter steps", names.join(", ")))
+        }));
+    lines
+}
+
+fn stuck(answer: &Answer, all: bool) -> Vec<Line> {
+    let mut groups: Vec<Vec<&Stuck>> = Vec::new();
+    let mut places = rustc_hash::FxHashMap::default();
+    for one in answer.stuck.iter().filter(|one| all || one.is_long) {
+        let key = (crate::pools::pattern(&one.due.thread.comm), one.due.past.reason, &one.frames);
+        let place = *places.entry(key).or_insert(groups.len());
+        groups.resize_with(groups.len().max(place + 1), Vec::new);
+        groups[place].push(one);
+    }
+    let really = groups.iter().filter(|group| !group[0].is_idle).count();
+    let listed =
+        if all { groups.len() } else { really.max(usize::from(is_calm(answer))).min(STUCK_GROUPS) };
+    let mut lines = Vec::new();
+    for group in groups.iter().take(listed) {
+        let Stuck { due, frames, is_idle, .. } = group[0];
+        let others = if group.len() > 1 {
+            format!(" and {} like it", group.len() - 1)
+        } else {
+            String::new()
+        };
+        let (how, at_least) = (
+            if *is_idle { "idle" } else { "stuck" },
+            if due.is_from_before { "at least " } else { "" },
+        );
+        let before =
+            format!("{}[{}]{others}: {how} now, for {at_least}", due.thread.comm, due.thread.tid);
+        lines.push(Line::sentence(before, due.past.end - due.past.start, String::new()));
+        let (kernel, user) = frames.split_at(Frame::count_kernel(frames));
+        let place = if frames.is_empty() { "(no stack)".into() } else { brief(user) };
+        lines.push(Line::words(
+            format!("  {:9} {place}", doing_in(due.past.state, due.past.reason)).trim_end(),
+        ));
+        lines.extend(
+            (!kernel.is_empty()).then(|| Line::words(format!("  kernel    {}", brief(kernel)))),
+        );
+    }
+    let on_futex = answer
+        .stuck
+        .iter()
+        .filter(|one| one.is_long && !one.is_idle && one.due.past.reason == Reason::Futex);
+    let mut pids: Vec<_> = on_futex.map(|one| one.due.thread.pid).collect();
+    pids.sort();
+    if let Some(pair) = pids.windows(2).find(|pair| pair[0] == pair[1]) {
+        lines.push(Line::words(format!(
+            "several threads of process {} are stuck on locks: it may be a deadlock",
+            pair[0]
+        )));
+    }
+    let unlisted = |idle| {
+        groups.iter().skip(listed).flatten().filter(|one| one.is_idle == idle).count() as u64
+    };
+    let parts = [(unlisted(false), "stuck"), (unlisted(true), "idle")]
+        .into_iter()
+        .filter(|(number, _)| *number > 0);
+    let noun = if listed > 0 { "more thread" } else { "thread" };
+    let parts: Vec<_> =
+        parts.map(|(number, how)| format!("{} {how}", count(number, noun))).collect();
+    lines.extend(
+        (!parts.is_empty())
+            .then(|| Line::words(format!("{} now; --all lists them", parts.join(" and ")))),
+    );
+    lines
+}
+
+fn ending(answer: &Answer, shown: &[NodeId], all: bool) -> Vec<Line> {
+    let chains = &answer.chains;
+    let hidden = |firsts: &[NodeId]| -> Vec<_> {
+        firsts
+            .iter()
+            .filter(|first| !all && !shown.contains(first))
+            .map(|first| chains.node(*first))
+            .collect()
+    };
+    let mut lines = Vec::new();
+    let smaller = hidden(&answer.blocked);
+    let total = Nanos(smaller.iter().map(|node| node.sum.total.0).sum()) + chains.left_out;
+    let idle = summed(
+        hidden(&answer.idle)
+            .iter()
+            .map(|node| (format!("{} ({})", node.step.group, doing(&node.step)), node.sum.total)),
+    );
+    let mut names: Vec<_> = idle.iter().take(IDLE_NAMES).map(|(name, _)| name.as_str()).collect();
+    names.extend((idle.len() > IDLE_NAMES).then_some("others"));
+    let idle = if names.is_empty() {
+        String::new()
+    } else {
+        format!("idle waits of {}", names.join(", "))
+    };
+    if total > Nanos(0) {
+        let also = if idle.is_empty() { idle } else { format!("; {idle}") };
+        lines.push(Line::sentence(
+            "not shown: ".into(),
+            total,
+            format!(" of smaller causes{also}"),
+        ));
+    } else if !idle.is_empty() {
+        lines.push(Line::words(format!("not shown: {idle}")));
+    }
+    let (first, second) = RULE.split_once(". ").unwrap_or_default();
+    let hint = if all { "." } else { "; --all shows everything." };
+    lines.extend([Line::words(format!("{first}.")), Line::words(format!("{second}{hint}"))]);
+    lines
+}

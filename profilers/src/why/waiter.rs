@@ -1,0 +1,75 @@
+//! A thread's waits between their end and the moment when all is known of them.
+//!
+//! A stack comes once the thread runs again. And a wait on a futex that times out may be one of
+//! many attempts, as for Python's interpreter lock, of which only the last has a waker.
+
+use prof_core::sched::{Reason, WakerKind};
+use prof_core::{Nanos, Thread};
+
+use super::history::{Ending, LifeId, Past};
+use super::places::PlaceId;
+
+/// A thread that runs longer than this between two attempts has done other work.
+const BETWEEN_ATTEMPTS: Nanos = Nanos::micros(200);
+const MOST_ATTEMPTS: usize = 256;
+
+/// A wait to be charged.
+#[derive(Clone, Copy)]
+pub(super) struct Due {
+    pub(super) life: LifeId,
+    /// As it was named then.
+    pub(super) thread: Thread,
+    pub(super) past: Past,
+    /// What is earlier has been charged in an earlier window.
+    pub(super) from: Nanos,
+    pub(super) is_from_before: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Attempts {
+    timed_out: Vec<Due>,
+    run_since: Nanos,
+}
+
+impl Attempts {
+    /// Takes the thread's next wait, and gives those that are now settled.
+    #[inline]
+    pub(super) fn add(&mut self, mut due: Due, mut settled: impl FnMut(Due)) {
+        let Past { reason, place, ending, .. } = due.past;
+        if let Some(first) = self.timed_out.first().map(|first| first.past.place) {
+            let is_same = reason == Reason::Futex && (place == first || place == PlaceId::NONE);
+            if is_same {
+                due.past.place = first;
+            }
+            if let (true, Ending::WokenBy(waker)) = (is_same, ending) {
+                self.timed_out
+                    .iter_mut()
+                    .for_each(|one| one.past.ending = Ending::RetriedUntil(waker));
+            }
+            if !is_same
+                || ending != Ending::By(WakerKind::Timer)
+                || self.timed_out.len() >= MOST_ATTEMPTS
+            {
+                self.give_up(&mut settled);
+            }
+        }
+        if reason == Reason::Futex && ending == Ending::By(WakerKind::Timer) {
+            self.timed_out.push(due);
+            self.run_since = Nanos(0);
+        } else {
+            settled(due);
+        }
+    }
+
+    #[inline]
+    pub(super) fn ran(&mut self, time: Nanos, settled: impl FnMut(Due)) {
+        self.run_since += time;
+        if self.run_since > BETWEEN_ATTEMPTS && !self.timed_out.is_empty() {
+            self.give_up(settled);
+        }
+    }
+
+    pub(super) fn give_up(&mut self, settled: impl FnMut(Due)) {
+        self.timed_out.drain(..).for_each(settled);
+    }
+}

@@ -1,0 +1,272 @@
+//! Charges each nanosecond of a wait to one chain.
+//!
+//! A wait that a thread ended is charged to that thread's stays over the same span. Those that are
+//! waits are followed in turn, and run delay goes to whoever had the CPU.
+
+use prof_core::sched::{OccupantKind, Reason, WakerKind};
+use prof_core::{Nanos, State, Thread, Window};
+
+use super::chains::{Chains, NodeId, Root, Step};
+use super::cpus::{Cpus, Turn};
+use super::history::{Ending, History, Life, Past};
+use super::idleness::Idleness;
+use super::places::PlaceId;
+use crate::pools::Pools;
+
+const DEEPEST: usize = 64;
+/// A child that its parent waits this long for is kept apart from its namesakes.
+const NOTABLE_CHILD: Nanos = Nanos::millis(10);
+
+/// A wakeup takes less than this to reach an idle CPU.
+const SLOWEST_WAKEUP: Nanos = Nanos::millis(10);
+
+/// Bounds the work of following chains, which could otherwise grow with the square of the threads.
+pub(super) struct Budget(u64);
+
+impl Budget {
+    const MOST: u64 = 4_000_000;
+    const FOR_EACH_STAY: u64 = 16;
+
+    #[inline]
+    pub(super) fn earn(&mut self) {
+        self.0 = Self::MOST.min(self.0 + Self::FOR_EACH_STAY);
+    }
+
+    #[inline]
+    fn spend(&mut self) -> bool {
+        self.0.checked_sub(1).map(|left| self.0 = left).is_some()
+    }
+}
+
+impl Default for Budget {
+    fn default() -> Self {
+        Self(Self::MOST)
+    }
+}
+
+pub(super) struct Walk<'a> {
+    pub(super) history: &'a History,
+    pub(super) cpus: &'a Cpus,
+    pub(super) chains: &'a mut Chains,
+    pub(super) pools: &'a mut Pools,
+    pub(super) budget: &'a mut Budget,
+    pub(super) per_thread: bool,
+    /// Whether the wait is that of a launched command, or of a descendant, for its children.
+    pub(super) is_for_children: bool,
+}
+
+fn length(span: Window) -> Nanos {
+    span.end - span.start
+}
+
+impl Walk<'_> {
+    /// Charges the part of a wait that lies in `span`.
+    #[inline]
+    pub(super) fn charge(&mut self, thread: Thread, past: &Past, span: Window, idleness: Idleness) {
+        self.chains.next_wait();
+        let step = Step { idleness: Some(idleness), ..self.step(thread, Some(past)) };
+        self.is_for_children &= length(span) >= NOTABLE_CHILD;
+        match self.chains.enter(None, step, thread, length(span)) {
+            Some(node) => self.explain(node, past, span, 1),
+            None => self.chains.left_out += length(span),
+        }
+    }
+
+    #[inline]
+    fn step(&mut self, thread: Thread, past: Option<&Past>) -> Step {
+        let is_apart = self.per_thread && self.chains.is_roomy();
+        Step {
+            group: if is_apart { thread.comm } else { self.pools.group(thread.comm) },
+            tid: is_apart.then_some(thread.tid),
+            state: past.map(|past| past.state),
+            reason: past.map_or(Reason::None, |past| past.reason),
+            place: past.map_or(PlaceId::NONE, |past| past.place),
+            idleness: None,
+        }
+    }
+
+    #[inline]
+    fn end(&mut self, node: NodeId, root: Root, span: Window) {
+        if span.start < span.end {
+            self.chains.end(node, root, length(span));
+        }
+    }
+
+    #[inline]
+    fn enter(
+        &mut self,
+        parent: NodeId,
+        step: Step,
+        thread: Thread,
+        span: Window,
+    ) -> Option<NodeId> {
+        let node = self.chains.enter(Some(parent), step, thread, length(span));
+        if node.is_none() {
+            self.end(parent, Root::Overload, span);
+        }
+        node
+    }
+
+    fn explain(&mut self, node: NodeId, past: &Past, span: Window, depth: usize) {
+        let root = match (past.state, past.reason, past.ending) {
+            (State::RunDelay, Reason::Quota, _) => Root::Quota,
+            (State::RunDelay, ..) => return self.share_out_cpu(node, past, span),
+            (_, Reason::Disk, _) => Root::Disk,
+            (_, Reason::Timer, _) | (.., Ending::By(WakerKind::Timer)) => Root::Timer,
+            (.., Ending::Open) => Root::Open,
+            (_, Reason::Net | Reason::Poll, Ending::By(WakerKind::Softirq)) => Root::Net,
+            (.., Ending::By(WakerKind::Irq | WakerKind::Softirq)) => Root::Interrupt,
+            (.., Ending::By(WakerKind::Task)) => Root::Outside,
+            (.., Ending::By(WakerKind::Unknown)) => Root::Unknown,
+            _ if depth >= DEEPEST => Root::Depth,
+            (.., Ending::WokenBy(waker) | Ending::RetriedUntil(waker)) => {
+                match self.history.get(waker) {
+                    Some(waker) => {
+                        let wakes_at_end =
+                            matches!(past.ending, Ending::WokenBy(_)) && span.end == past.end;
+                        return self.follow(node, waker, span, wakes_at_end, depth);
+                    }
+                    None => Root::History,
+                }
+            }
+        };
+        self.end(node, root, span);
+    }
+
+    fn follow(
+        &mut self,
+        node: NodeId,
+        waker: &Life,
+        mut span: Window,
+        wakes_at_end: bool,
+        depth: usize,
+    ) {
+        if !waker.is_in_scope {
+            return self.end_in(node, waker.thread, Root::Outside, span);
+        }
+        let stays = waker.during(span, self.history.blind_until);
+        if wakes_at_end {
+            let done = last_run_ends(waker, stays.clone(), span);
+            let root = if span.end - done > SLOWEST_WAKEUP { Root::Unknown } else { Root::Wakeup };
+            self.end(node, root, Window { start: done, ..span });
+            span.end = done;
+        }
+        let mut reached = span.start;
+        for past in stays.take_while(|past| past.start < span.end) {
+            let part = Window { start: past.start.max(reached), end: past.end.min(span.end) };
+            if !self.budget.spend() {
+                return self.end_in(
+                    node,
+                    waker.thread,
+                    Root::Overload,
+                    Window { start: reached, ..span },
+                );
+            }
+            self.pass_over(node, waker, Window { start: reached, end: part.start });
+            if part.start < part.end {
+                self.descend(node, waker, &past, part, depth);
+            }
+            reached = reached.max(part.end);
+        }
+        self.pass_over(node, waker, Window { start: reached, ..span });
+    }
+
+    /// Takes time for which the waker has no stay.
+    #[inline]
+    fn pass_over(&mut self, node: NodeId, waker: &Life, span: Window) {
+        if span.start < span.end {
+            let root = if span.end <= waker.forgotten_until { Root::History } else { Root::Gap };
+            self.end_in(node, waker.thread, root, span);
+        }
+    }
+
+    /// Ends a chain with a thread of which nothing is known.
+    fn end_in(&mut self, parent: NodeId, thread: Thread, root: Root, span: Window) {
+        let step = self.step(thread, None);
+        if let Some(node) = self.enter(parent, step, thread, span) {
+            self.end(node, root, span);
+        }
+    }
+
+    fn descend(&mut self, parent: NodeId, life: &Life, past: &Past, span: Window, depth: usize) {
+        let mut step = self.step(life.thread, Some(past));
+        if self.is_for_children && self.chains.is_roomy() {
+            step.tid = Some(life.thread.tid);
+        }
+        if let Some(queue) =
+            self.same_queue(parent, &step).filter(|_| past.ending.waker().is_some())
+        {
+            self.chains.node_mut(queue).had_queue = true;
+            return self.explain(queue, past, span, depth + 1);
+        }
+        let Some(node) = self.enter(parent, step, life.thread, span) else { return };
+        if past.state == State::Running {
+            life.samples_during(span).for_each(|place| self.chains.add_sample(node, place));
+            return self.end(node, Root::Running, span);
+        }
+        self.explain(node, past, span, depth + 1);
+    }
+
+    /// Threads that take turns at a lock would make a chain of every order in which they can. So a
+    /// step that repeats the one before it is left out.
+    #[inline]
+    fn same_queue(&self, parent: NodeId, step: &Step) -> Option<NodeId> {
+        let earlier = &self.chains.node(parent).step;
+        let is_same_lock = step.reason == Reason::Futex && step.place != PlaceId::NONE;
+        let is_same = (earlier.state, earlier.reason, earlier.place)
+            == (step.state, step.reason, step.place)
+            && (is_same_lock || (earlier.group, earlier.tid) == (step.group, step.tid));
+        is_same.then_some(parent)
+    }
+
+    fn share_out_cpu(&mut self, node: NodeId, past: &Past, span: Window) {
+        for (part, turn) in self.cpus.turns(past.cpu, span) {
+            if !self.budget.spend() {
+                return self.end(node, Root::Overload, Window { start: part.start, ..span });
+            }
+            let root = match turn {
+                Turn::Lost => Root::Gap,
+                Turn::Forgotten => Root::History,
+                Turn::Of(occupant) if occupant.kind == OccupantKind::Idle => {
+                    if past.end - past.start > SLOWEST_WAKEUP {
+                        Root::IdleCpu
+                    } else {
+                        Root::Wakeup
+                    }
+                }
+                Turn::Of(occupant) if occupant.kind == OccupantKind::Unseen => Root::Outside,
+                Turn::Of(occupant) => {
+                    let step =
+                        Step { state: Some(State::Running), ..self.step(occupant.thread, None) };
+                    if let Some(taker) = self.enter(node, step, occupant.thread, part) {
+                        self.chains.end(taker, Root::Runqueue, length(part)).beside_idle_cpu +=
+                            self.cpus.idle_during(part);
+                    }
+                    continue;
+                }
+            };
+            self.end(node, root, part);
+        }
+    }
+}
+
+/// A waker wakes while it runs, and may be off its CPU or gone before the wakeup takes effect.
+#[inline]
+fn last_run_ends(
+    waker: &Life,
+    stays: impl DoubleEndedIterator<Item = Past>,
+    span: Window,
+) -> Nanos {
+    let exit = waker.stays.back().filter(|_| waker.open.is_none()).map(|last| last.end);
+    let mut reached = exit.map_or(span.end, |exit| exit.clamp(span.start, span.end));
+    for past in stays.rev() {
+        if past.end < reached {
+            return span.end;
+        }
+        if past.state == State::Running {
+            return reached;
+        }
+        reached = past.start.max(span.start);
+    }
+    if reached == span.start { reached } else { span.end }
+}

@@ -1,0 +1,224 @@
+//! Takes the events of one thread in scope.
+
+use prof_core::sched::{Found, Reason, Waker, WakerKind};
+use prof_core::stack::{Frame, StackNeeds};
+use prof_core::stay::Stay;
+use prof_core::{Cpu, Event, Nanos, State, Thread, Tid, Window};
+
+use super::history::{Ending, LifeId, Past, UNBORN};
+use super::launch::Launch;
+use super::ledger::Ledger;
+use super::places::PlaceId;
+use super::stuck;
+use super::waiter::{Attempts, Due};
+
+pub(super) struct Watched {
+    pub(super) life: LifeId,
+    /// When it came into scope.
+    entered: Nanos,
+    /// When its time in this window began.
+    pub(super) since: Nanos,
+    /// Its time on a CPU in this window.
+    pub(super) run_time: Nanos,
+    /// The end of its latest stay.
+    reached: Nanos,
+    /// Who started it, until its first stay.
+    parent: Option<Ending>,
+    /// Whether it would be the launched command if so.
+    is_first: bool,
+    /// The CPU that it was last taken off while it could still run.
+    preempted_on: Option<Cpu>,
+    awaiting_stack: Option<Due>,
+    /// A wait that had not ended when it was last heard of.
+    open: Option<Due>,
+    attempts: Attempts,
+}
+
+impl Watched {
+    pub(super) fn new(life: LifeId, now: Nanos, is_first: bool) -> Self {
+        Self {
+            life,
+            entered: now,
+            since: now,
+            run_time: Nanos(0),
+            reached: now,
+            parent: None,
+            is_first,
+            preempted_on: None,
+            awaiting_stack: None,
+            open: None,
+            attempts: Attempts::default(),
+        }
+    }
+
+    /// A thread is woken at the very moment of its birth, by its parent.
+    pub(super) fn waking(&mut self, thread: Thread, now: Nanos, waker: Waker, ledger: &mut Ledger) {
+        if waker.kind == WakerKind::Task {
+            self.parent = Some(ending(waker, now, ledger));
+            if self.is_first {
+                ledger.launch = Some(Launch::new(self.life, thread, now));
+            }
+            self.record_birth(thread, now, ledger);
+        }
+    }
+
+    pub(super) fn has_just_entered(&self, now: Nanos) -> bool {
+        now == self.entered
+    }
+
+    fn record_birth(&self, thread: Thread, end: Nanos, ledger: &mut Ledger) {
+        if let Some(ending) = self.parent {
+            let (reason, cpu, place) = (Reason::None, Cpu(0), PlaceId::NONE);
+            let unborn = Past { start: Nanos(0), end, state: UNBORN, reason, cpu, place, ending };
+            self.record(thread, unborn, State::RunDelay, ledger);
+        }
+    }
+
+    /// A thread can be a waker before any of its stays has ended.
+    pub(super) fn found(&mut self, now: Nanos, found: Found, ledger: &mut Ledger) {
+        let blind_until = ledger.history.blind_until;
+        if let Some(life) = ledger.history.get_mut(self.life)
+            && life.open.is_none_or(|(_, since)| since < blind_until)
+        {
+            life.open = Some((found.state, now));
+        }
+    }
+
+    #[inline]
+    pub(super) fn stay(
+        &mut self,
+        event: &Event,
+        thread: Thread,
+        stay: Stay,
+        has_stacks: bool,
+        ledger: &mut Ledger,
+    ) {
+        let Stay { start, state, next_state, reason, waker, .. } = stay;
+        ledger.budget.earn();
+        ledger.history.update(self.life, thread);
+        if self.parent.is_some() {
+            // It becomes runnable a little after it is announced.
+            if state == State::RunDelay {
+                self.record_birth(thread, start, ledger);
+            }
+            self.parent = None;
+        }
+        let is_woken = !state.is_runnable() && next_state != state;
+        let ending = if is_woken { ending(waker, event.time, ledger) } else { Ending::Open };
+        let mut past = Past {
+            start,
+            end: event.time,
+            state,
+            reason,
+            cpu: event.cpu,
+            place: PlaceId::NONE,
+            ending,
+        };
+        // A thread is more often moved at the end of its run delay than at the start.
+        past.cpu = self.preempted_on.filter(|_| state == State::RunDelay).unwrap_or(past.cpu);
+        if next_state != state {
+            self.preempted_on =
+                (state == State::Running && next_state == State::RunDelay).then_some(event.cpu);
+        }
+        self.record(thread, past, next_state, ledger);
+
+        let from = start.max(std::mem::replace(&mut self.reached, event.time));
+        let due =
+            Due { life: self.life, thread, past, from, is_from_before: start <= self.entered };
+        self.give_up_open(ledger);
+        match state {
+            State::Running => {
+                self.run_time += event.time - from;
+                self.take_stack(&[], ledger);
+                self.attempts.ran(event.time - from, |due| ledger.post(due));
+            }
+            State::RunDelay => ledger.post(due),
+            _ if ending == Ending::Open => self.open = Some(due),
+            _ => {
+                self.take_stack(&[], ledger);
+                if has_stacks && StackNeeds::spans_tick(start, event.time) {
+                    self.awaiting_stack = Some(due);
+                } else {
+                    self.settle(due, ledger);
+                }
+            }
+        }
+    }
+
+    #[inline]
+    fn record(&self, thread: Thread, past: Past, next_state: State, ledger: &mut Ledger) {
+        ledger.history.add(self.life, past, next_state);
+        if let Some(launch) = &mut ledger.launch {
+            launch.add(self.life, thread, &past, &ledger.history);
+        }
+    }
+
+    /// Whether it has a wait with this start that lacks its stack.
+    pub(super) fn awaits_stack(&self, start: Nanos) -> bool {
+        self.awaiting_stack.is_some_and(|due| due.past.start == start)
+    }
+
+    #[inline]
+    pub(super) fn take_stack(&mut self, frames: &[Frame], ledger: &mut Ledger) {
+        if let Some(mut due) = self.awaiting_stack.take() {
+            due.past.place = ledger.waits.of_wait(frames, due.past.reason);
+            self.settle(due, ledger);
+        }
+    }
+
+    #[inline]
+    fn settle(&mut self, mut due: Due, ledger: &mut Ledger) {
+        ledger.share_stack(&mut due);
+        self.attempts.add(due, |due| ledger.post(due));
+    }
+
+    /// The thread has moved on, or gone, without the end of that wait being seen.
+    #[inline]
+    fn give_up_open(&mut self, ledger: &mut Ledger) {
+        if let Some(mut due) = self.open.take() {
+            due.past.ending = Ending::By(WakerKind::Unknown);
+            ledger.post(due);
+        }
+    }
+
+    /// Posts the waits that it is holding back, but for the open one.
+    pub(super) fn flush(&mut self, ledger: &mut Ledger) {
+        self.take_stack(&[], ledger);
+        self.attempts.give_up(|due| ledger.post(due));
+    }
+
+    /// At a window's end. A short wait is left to be charged whole in the window in which it ends.
+    pub(super) fn take_open(&mut self, window: Window) -> Option<Due> {
+        let open = self.open.take()?;
+        if !stuck::is_long(&open, window) {
+            self.reached = open.from;
+        }
+        Some(open)
+    }
+
+    pub(super) fn leave(
+        &mut self,
+        thread: Thread,
+        now: Nanos,
+        has_exited: bool,
+        ledger: &mut Ledger,
+    ) {
+        self.flush(ledger);
+        self.give_up_open(ledger);
+        ledger.history.update(self.life, thread);
+        ledger.history.end(self.life, now, has_exited);
+        if let Some(launch) = &mut ledger.launch {
+            launch.leave(self.life, thread, has_exited);
+        }
+    }
+}
+
+#[inline]
+fn ending(waker: Waker, now: Nanos, ledger: &mut Ledger) -> Ending {
+    match waker.kind {
+        WakerKind::Task if waker.thread.tid != Tid(0) => {
+            Ending::WokenBy(ledger.history.waker(waker.thread, now))
+        }
+        kind => Ending::By(kind),
+    }
+}

@@ -1,0 +1,181 @@
+//! Plants a cause, and checks that `why` names it first, with its time within 15%.
+
+use std::fs;
+use std::process::Command;
+
+use prof_tests::system::{Owned, allowed_cpus};
+use prof_tests::{Rows, number};
+use serde_json::Value;
+
+use crate::harness::{Live, MILLISECOND, PROF, assert_near, finish, skip};
+use crate::programs::Programs;
+use crate::scope::TestCgroup;
+
+on_both_backends!(@one plugin: a_lock_whose_holder_sleeps a_deadlock);
+on_both_backends!(
+    a_lock_whose_holder_sleeps,
+    a_deadlock,
+    a_lock_whose_holder_computes,
+    a_pipeline_with_a_slow_middle_stage,
+    a_hog_on_the_same_core,
+    a_cpu_quota,
+    fsync_in_a_loop,
+    a_parallel_build_with_a_slow_serial_step,
+);
+
+/// Runs a line in a folder that has `planted`. A loss could hide the cause, so such a run is
+/// repeated.
+fn explain(live: &Live, options: &str, line: &str) -> Rows {
+    let programs = Programs::new();
+    programs.build("planted", "planted", "");
+    let line = format!("cd {} && {line}", programs.path(""));
+    let mut runs = (0..5).map(|_| live.run(&format!("why {options}"), &line).rows());
+    runs.find(|rows| rows.of("lost").0.is_empty()).expect("every run lost events")
+}
+
+/// Checks the first cause's steps, each a name, a reason and perhaps a function, and its root.
+#[track_caller]
+fn first_cause(rows: &Rows, steps: &[&str], root: &str) -> Value {
+    let cause = rows.of("cause").0[0].clone();
+    let chain = cause["chain"].as_array().unwrap();
+    assert!(
+        cause["root"] == root && cause["idle"] == false && chain.len() == steps.len(),
+        "{cause}"
+    );
+    for (step, expected) in chain.iter().zip(steps) {
+        let words: Vec<_> = expected.split(' ').collect();
+        let has = |function: &&str| step["stack"].as_array().unwrap().contains(&(*function).into());
+        assert!(
+            step["comm"] == words[0] && step["reason"] == words[1] && words[2..].iter().all(has),
+            "{cause}"
+        );
+    }
+    cause
+}
+
+#[track_caller]
+fn assert_planted(rows: &Rows, steps: &[&str], root: &str) -> Value {
+    let (cause, truth) =
+        (first_cause(rows, steps, root), 1_000 * rows.of("truth").sum("held_up_us"));
+    assert_near(number(&cause["total_ns"]), truth, truth * 15 / 100);
+    cause
+}
+
+fn a_lock_whose_holder_sleeps(live: &Live) {
+    let rows = explain(live, "", "exec ./planted sleeper");
+    let cause =
+        assert_planted(&rows, &["victim futex want_lock", "holder timer slow_backend"], "timer");
+    assert_eq!(cause["calls"], 10);
+}
+
+fn a_lock_whose_holder_computes(live: &Live) {
+    let rows = explain(live, "", "exec ./planted computer");
+    assert_planted(&rows, &["victim futex want_lock", "holder running compute"], "running");
+}
+
+fn a_pipeline_with_a_slow_middle_stage(live: &Live) {
+    let rows = explain(live, "", "exec ./planted pipeline");
+    assert_planted(&rows, &["victim pipe", "middle timer slow_backend"], "timer");
+}
+
+fn a_hog_on_the_same_core(live: &Live) {
+    let (programs, cpu) = (Programs::new(), allowed_cpus()[1].to_string());
+    let hog = programs.build("planted", "hog", "");
+    let _hog = Owned::spawn(Command::new("taskset").args(["-c", &cpu, &hog, "hog", "60000"]));
+    let rows = explain(live, "", &format!("exec taskset -c {cpu} ./planted spin 300"));
+    let cause = assert_planted(&rows, &["victim runqueue", "hog running"], "runqueue");
+    assert!(number(&cause["beside_idle_cpu_ns"]) > number(&cause["total_ns"]) / 4, "{cause}");
+}
+
+fn a_cpu_quota(live: &Live) {
+    let mounts = procfs::process::Process::myself().unwrap().mountinfo().unwrap().0;
+    let mounts = mounts.iter().filter(|mount| mount.fs_type.starts_with("cgroup"));
+    let with_quota = mounts.filter_map(|mount| {
+        let folder = mount.mount_point.join(format!("prof-test-{}", std::process::id()));
+        let lists_cpu = |list: String| list.split_whitespace().any(|name| name == "cpu");
+        let offered = fs::read_to_string(mount.mount_point.join("cgroup.subtree_control"));
+        let file = match mount.super_options.contains_key("cpu") {
+            true => "cpu.cfs_quota_us",
+            false => offered.is_ok_and(lists_cpu).then_some("cpu.max")?,
+        };
+        fs::create_dir_all(folder.join("inner")).ok()?;
+        let cgroup = TestCgroup(folder);
+        fs::write(cgroup.0.join(file), "20000").ok().map(|()| cgroup)
+    });
+    let Some(cgroup) = with_quota.into_iter().next() else {
+        return skip("no cgroup can have a CPU quota");
+    };
+    let line =
+        format!("echo $$ > {}/inner/cgroup.procs && exec ./planted spin 200", cgroup.0.display());
+    let (step, root) = if live.backend == "bpf" {
+        ("victim quota", "quota")
+    } else {
+        ("victim runqueue", "idle_cpu")
+    };
+    assert_planted(&explain(live, "", &line), &[step], root);
+}
+
+fn fsync_in_a_loop(live: &Live) {
+    // A temporary folder may be in memory.
+    let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let rows =
+        explain(live, "", &format!("cd {} && exec $OLDPWD/planted fsync", folder.path().display()));
+    assert_planted(&rows, &["victim disk save"], "disk");
+}
+
+fn a_parallel_build_with_a_slow_serial_step(live: &Live) {
+    let makefile = "all: c1 c2 c3 c4\nc%: serial\n\t./planted job 20\nserial: a1 a2 a3 a4 a5 a6 a7 a8\n\t./planted job 500\na%:\n\t./planted job 100\n";
+    let rows = explain(live, "", &format!("printf %s '{makefile}' > Makefile && exec make -sj4"));
+    let cause = first_cause(&rows, &["make child", "job running compute"], "running");
+    assert_near(number(&cause["total_ns"]), 500 * MILLISECOND, 75 * MILLISECOND);
+    let path = rows.of("critical");
+    let slow = path.with("pid", cause["chain"][1]["pid"].clone()).sum("total_ns");
+    assert!(path.column("total_ns").iter().all(|time| number(time) <= slow));
+    assert_near(
+        path.sum("total_ns"),
+        number(&cause["end_ns"]) - number(&cause["start_ns"]),
+        50 * MILLISECOND,
+    );
+}
+
+fn a_deadlock(live: &Live) {
+    let rows = explain(live, "-d 1", "exec ./planted deadlock");
+    let name = rows.of("cause").0[0]["comm"].as_str().unwrap().to_owned();
+    let cause = first_cause(&rows, &[&format!("{name} futex take_both")], "open");
+    assert_near(number(&cause["total_ns"]), 980 * MILLISECOND, 147 * MILLISECOND);
+    let stuck = rows.of("open").with("idle", false);
+    let mut names = stuck.column("comm");
+    names.sort_by_key(Value::to_string);
+    assert_eq!(names, ["left", "right"]);
+    assert!(stuck.0.iter().all(|one| one["stack"][0].as_str().unwrap().contains("futex")
+        && number(&one["kernel_frames"]) > 0));
+    assert_eq!(rows.of("open").with("idle", true).0.len(), 5);
+}
+
+#[test]
+fn a_default_answer_fits_in_40_lines_and_a_recording_gives_it_too() {
+    let Some(_live) = Live::take_turn("bpf") else { return };
+    let programs = Programs::new();
+    let (planted, file) = (programs.build("planted", "planted", ""), programs.path("run.prof"));
+    let causes = "sleeper computer pipeline deadlock deadlock";
+    let line = format!("for cause in {causes}; do {planted} $cause > /dev/null & done; wait");
+    let stop = format!("exec timeout 1 sh -c '{line}'");
+    let live = finish(Command::new(PROF).args(["why", "-d", "0.8", "--", "sh", "-c", &stop]));
+    assert!((20..=40).contains(&live.stdout.lines().count()), "{}", live.stdout);
+    assert!(live.stdout.contains("it may be a deadlock"), "{}", live.stdout);
+
+    finish(
+        Command::new(PROF).args(["record", "-e", "why", "-o", &file, "--", &planted, "computer"]),
+    );
+    let replayed = finish(Command::new(PROF).args(["why", "--input", &file]));
+    let lines: Vec<_> = replayed.stdout.lines().collect();
+    assert!(
+        lines[1].starts_with("victim waited") && lines[2].contains("want_lock ← victim"),
+        "{replayed:?}"
+    );
+    assert!(
+        lines[3].starts_with("  woken by holder") && lines[4].contains("running   compute"),
+        "{replayed:?}"
+    );
+    assert!(!replayed.stderr.contains("prof record"), "{replayed:?}");
+}

@@ -1,26 +1,31 @@
 //! The options that every profiler has, and the subcommands made from the registry.
 
 use std::ffi::OsString;
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use clap::error::ErrorKind;
-use clap::{Args, Command, FromArgMatches, ValueEnum, value_parser};
+use clap::parser::ValueSource;
+use clap::{ArgMatches, Args, Command, FromArgMatches, ValueEnum, value_parser};
 use prof_core::{CpuSet, Nanos, Pid, Plan, Tid, TypedTime};
-use prof_sources::{Backend, Cgroups, Header, Scope, Settings, Target, host};
+use prof_sources::{Backend, Cgroups, Header, Launch, Scope, Settings, SudoUser, Target, host};
 
 use crate::job::{Job, Profiling};
+use crate::metrics::{self, By, Metrics};
 use crate::output::{Format, Timestamps};
 use crate::record::{self, Record};
 use crate::timeline::{self, Timeline};
-use crate::{list, plugins, show};
+use crate::{doctor, list, plugins, show, watch};
 
 /// The subcommands that are no profiler.
-pub(crate) const COMMANDS: &[&str] = &["help", "list", "plugins", "record", "show", "timeline"];
+pub(crate) const COMMANDS: &[&str] =
+    &["doctor", "help", "list", "plugins", "record", "show", "timeline", "watch"];
 const SHORTEST_INTERVAL: Nanos = Nanos::millis(1);
 const MOST_PAGES: i64 = 65_536;
 
 pub(crate) enum Action {
+    Doctor(doctor::Options),
     List(list::Options),
     Plugins(plugins::Options),
     Run(Box<Invocation>),
@@ -83,6 +88,18 @@ pub(crate) struct Common {
     #[arg(long, value_name = "FIFO", conflicts_with = "input", help_heading = "Run")]
     pub(crate) control: Option<PathBuf>,
 
+    /// Under sudo, run the command as the user who called sudo
+    #[arg(long, requires = "command", help_heading = "Run")]
+    as_user: bool,
+
+    /// Serve /metrics here: a port on loopback, or ADDRESS:PORT. Reports are then printed only with -i
+    #[arg(long, value_name = "ADDR", conflicts_with = "input", value_parser = metrics::parse_address, help_heading = "Output")]
+    prometheus: Option<SocketAddr>,
+
+    /// Give those metrics a label for threads' names or their cgroups
+    #[arg(long, value_enum, requires = "prometheus", help_heading = "Output")]
+    by: Option<By>,
+
     /// Write the report to this file
     #[arg(short, long, value_name = "FILE", help_heading = "Output")]
     pub(crate) output: Option<PathBuf>,
@@ -137,6 +154,8 @@ enum BackendChoice {
     Bpf,
     /// Tracepoints through perf_event_open
     Perf,
+    /// Switch records of your own processes, which need no root and lack wakeups
+    Switch,
 }
 
 fn parse_interval(text: &str) -> Result<Nanos> {
@@ -163,9 +182,22 @@ pub(crate) fn parse_duration(text: &str) -> Result<Nanos> {
 }
 
 fn with_own_file(command: Command) -> Command {
-    Common::augment_args(command)
-        .mut_arg("output", |output| output.required(true).help("The file to write"))
-        .mut_arg("control", |control| control.hide(true).conflicts_with("output"))
+    with_common(command).mut_arg("output", |output| output.required(true).help("The file to write"))
+}
+
+/// The common options that a subcommand has no use for.
+fn unused_by(name: &str) -> &'static [&'static str] {
+    match name {
+        "record" | "timeline" => &["control", "prometheus", "by"],
+        "show" => &["prometheus", "by"],
+        "watch" => &["input", "output", "format", "prometheus", "by"],
+        _ => &[],
+    }
+}
+
+fn with_common(command: Command) -> Command {
+    let hide = |command: Command, name| command.mut_arg(name, |option| option.hide(true));
+    unused_by(command.get_name()).iter().fold(Common::augment_args(command), hide)
 }
 
 pub(crate) fn command() -> Command {
@@ -184,20 +216,53 @@ pub(crate) fn command() -> Command {
         .subcommand(with_own_file(record::Options::augment_args(Command::new("record"))))
         .subcommand(with_own_file(timeline::Options::augment_args(Command::new("timeline"))))
         .subcommand(
-            Common::augment_args(show::Options::augment_args(Command::new("show")))
+            with_common(show::Options::augment_args(Command::new("show")))
                 .mut_arg("input", |input| input.required(true))
                 .mut_arg("timestamp", |form| form.default_value("monotonic")),
         )
+        .subcommand(
+            with_common(watch::Options::augment_args(Command::new("watch")))
+                .mut_arg("interval", |interval| {
+                    interval.default_value("1s").help("Redraw this often")
+                }),
+        )
+        .subcommand(doctor::Options::augment_args(Command::new("doctor")))
         .subcommand(list::Options::augment_args(Command::new("list")))
         .subcommand(plugins::Options::augment_args(Command::new("plugins")))
 }
 
+/// `--by` needs a row for each thread, so it implies the profiler's `--perins` if there is one.
+fn with_perins(
+    arguments: &[OsString],
+    matches: &ArgMatches,
+) -> Option<Result<ArgMatches, clap::Error>> {
+    let (name, own) = matches.subcommand()?;
+    own.try_get_one::<By>("by").ok()??;
+    let profiler = prof_core::profiler(name)?.command();
+    let perins = profiler.get_arguments().find(|option| option.get_long() == Some("perins"))?;
+    if own.value_source(perins.get_id().as_str()) == Some(ValueSource::CommandLine) {
+        return None;
+    }
+    let is_by = |word: &OsString| word == "--by" || word.as_encoded_bytes().starts_with(b"--by=");
+    let (before, after) = arguments.split_at(arguments.iter().position(is_by)?);
+    Some(command().try_get_matches_from([before, &["--perins".into()], after].concat()))
+}
+
 pub(crate) fn parse(arguments: impl IntoIterator<Item = OsString>) -> Result<Action, clap::Error> {
-    let matches = command().try_get_matches_from(arguments)?;
+    let arguments: Vec<_> = arguments.into_iter().collect();
+    let matches = command().try_get_matches_from(&arguments)?;
+    let matches = with_perins(&arguments, &matches).unwrap_or(Ok(matches))?;
     let missing = || clap::Error::new(ErrorKind::MissingSubcommand);
     let (name, matches) = matches.subcommand().ok_or_else(missing)?;
+    let is_given = |option: &&&str| matches.value_source(option) == Some(ValueSource::CommandLine);
+    if let Some(option) = unused_by(name).iter().find(is_given) {
+        let message = format!("--{option} cannot be used with `prof {name}`\n");
+        return Err(clap::Error::raw(ErrorKind::ArgumentConflict, message));
+    }
     let output = || matches.get_one::<PathBuf>("output").cloned().unwrap_or_default();
-    let job: Box<dyn Job> = match name {
+    let mut job: Box<dyn Job> = match name {
+        "doctor" => return doctor::Options::from_arg_matches(matches).map(Action::Doctor),
+        "watch" => Box::new(watch::Watch::new(watch::Options::from_arg_matches(matches)?)),
         "list" => return list::Options::from_arg_matches(matches).map(Action::List),
         "plugins" => return plugins::Options::from_arg_matches(matches).map(Action::Plugins),
         "record" => Box::new(Record::new(record::Options::from_arg_matches(matches)?, &output())),
@@ -210,6 +275,9 @@ pub(crate) fn parse(arguments: impl IntoIterator<Item = OsString>) -> Result<Act
         ))),
     };
     let common = Common::from_arg_matches(matches)?;
+    if let Some(address) = common.prometheus {
+        job = Box::new(Metrics::new(job, name, address, common.by, common.interval.is_some()));
+    }
     if name == "record" && output() == Path::new("-") && !common.command.is_empty() {
         return Err(clap::Error::raw(
             ErrorKind::ArgumentConflict,
@@ -284,11 +352,19 @@ impl Common {
             BackendChoice::Auto => None,
             BackendChoice::Bpf => Some(Backend::Bpf),
             BackendChoice::Perf => Some(Backend::Perf),
+            BackendChoice::Switch => Some(Backend::Switch),
         };
         settings.pages = self.mmap_pages;
         settings.wake_percent = self.watermark;
-        settings.period = settings.period.min(self.interval.unwrap_or(Nanos::NEVER));
+        let period = if self.prometheus.is_some() { metrics::PERIOD } else { settings.period };
+        settings.period = period.min(self.interval.unwrap_or(Nanos::NEVER));
         settings
+    }
+
+    pub(crate) fn launch(&self) -> Result<Launch> {
+        let mut launch = Launch::default();
+        launch.user = self.as_user.then(SudoUser::find).transpose()?;
+        Ok(launch)
     }
 
     pub(crate) fn timestamps(&self) -> Timestamps {
@@ -300,6 +376,7 @@ impl Common {
         self.command.is_empty()
             && self.interval.or(self.duration).is_none()
             && self.event_limit.is_none()
+            && self.prometheus.is_none()
     }
 }
 

@@ -2,6 +2,8 @@
 //! `timeline` also need to know of the source, and have files of their own.
 
 use anyhow::Result;
+use crossbeam_channel::{Receiver, never};
+use prof_core::report::Output;
 use prof_core::{Device, Engine, Plan};
 use prof_sources::{Header, Input};
 
@@ -9,14 +11,35 @@ use crate::output::Printer;
 
 pub(crate) type RunEngine = Engine<Printer>;
 
+/// What becomes of the engine's reports.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Printing {
+    Reports,
+    /// The job has a result of its own. Losses are told on stderr.
+    Losses,
+    /// The job tells of losses too.
+    Nothing,
+    /// The same, and the terminal is the job's.
+    Screen,
+}
+
 #[allow(unused_variables)]
 pub(crate) trait Job {
     /// Called once. `file` is that of `--input`.
     fn device(&mut self, file: Option<&Input>) -> Result<Box<dyn Device>>;
 
-    /// Whether `-o` is its own, so that what the engine has to say goes to stderr.
-    fn has_own_output(&self) -> bool {
-        false
+    fn printing(&self) -> Printing {
+        Printing::Reports
+    }
+
+    /// What takes every report too. Called once.
+    fn listener(&mut self) -> Option<Box<dyn Output>> {
+        None
+    }
+
+    /// A message says that it wants a round now.
+    fn bell(&self) -> Receiver<()> {
+        never()
     }
 
     /// The engine has started, and has had no record yet.

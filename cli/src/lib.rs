@@ -7,9 +7,11 @@
 
 mod args;
 mod control;
+mod doctor;
 mod job;
 mod list;
 mod live;
+mod metrics;
 mod output;
 mod plugins;
 mod record;
@@ -18,6 +20,7 @@ mod run;
 mod show;
 mod signals;
 mod timeline;
+mod watch;
 
 use std::process::ExitCode;
 
@@ -40,6 +43,7 @@ fn obey() -> anyhow::Result<u8> {
         plugins::check(&plugins)?;
     }
     match action.unwrap_or_else(|error| error.exit()) {
+        Action::Doctor(options) => doctor::run(options),
         Action::List(options) => list::run(options).map(|()| 0),
         Action::Plugins(options) => plugins::list(&plugins, options),
         Action::Run(invocation) => run::run(*invocation),

@@ -8,12 +8,12 @@ use anyhow::{Context, Result};
 use crossbeam_channel::{Receiver, after, never, select};
 use prof_core::source::Round;
 use prof_core::{Nanos, Plan};
-use prof_sources::{Header, Launched, Live, Namer, Scope, Settings, Started, host};
+use prof_sources::{Backend, Header, Launched, Live, Namer, Scope, Settings, Started, host};
 use rustix::process::Signal;
 
 use crate::args::Common;
 use crate::control::{Command, Control};
-use crate::job::{Job, RunEngine};
+use crate::job::{Job, Printing, RunEngine};
 use crate::output::note;
 use crate::run::{conclude, show_counters};
 use crate::signals::{self, Request};
@@ -37,7 +37,8 @@ pub(crate) fn run(
     engine.resolve_with(Box::new(Namer::default()));
     let requests = signals::listen()?;
     let control = common.control.as_deref().map(Control::open).transpose()?;
-    let settings = common.settings();
+    let (settings, mut how) = (common.settings(), common.launch()?);
+    how.is_silent = job.printing() == Printing::Screen;
     let live = Live::start(scope.clone(), &engine.needs(), &settings)?;
     let header = Header::of_live(live.started())?;
     explain(live.started(), common.verbose);
@@ -47,7 +48,7 @@ pub(crate) fn run(
     let launch = common
         .command
         .split_first()
-        .map(|(program, arguments)| Launched::start(program, arguments));
+        .map(|(program, arguments)| Launched::start(program, arguments, &how));
     let launched = launch.transpose()?;
     host::raise_priority();
 
@@ -78,7 +79,15 @@ pub(crate) fn run(
 
 fn explain(started: &Started, verbose: bool) {
     let backend = started.backend;
-    for (passed_over, error) in &started.passed_over {
+    if backend == Backend::Switch && !started.passed_over.is_empty() {
+        note(
+            "using the switch backend, in which blocked time (W) includes the wait for a CPU; root would add \
+             S and D, run delay after wakeups, wakers, reasons and stacks",
+        );
+    }
+    for (passed_over, error) in
+        started.passed_over.iter().filter(|_| verbose || backend != Backend::Switch)
+    {
         let why = if verbose { format!(": {error:#}") } else { "; -v says why".into() };
         note(&format!(
             "using the slower {backend} backend, since {passed_over} does not work here{why}"
@@ -113,6 +122,7 @@ enum Source {
 
 impl Run<'_> {
     fn feed(&mut self) -> Result<()> {
+        let mut bell = self.job.bell();
         while !self.engine.is_finished() && self.engine.output().flush() {
             let (rounds, idle) = match &self.source {
                 Source::Open(live) => (live.rounds().clone(), never()),
@@ -120,6 +130,11 @@ impl Run<'_> {
             };
             select! {
                 recv(rounds) -> round => self.take(round.context("the reader of the kernel's buffers stopped")??)?,
+                recv(bell) -> rung => match (rung, &self.source) {
+                    (Err(_), _) => bell = never(),
+                    (Ok(()), Source::Open(live)) => live.hurry(),
+                    (Ok(()), Source::Closed(_)) => {}
+                },
                 recv(idle) -> _ => self.idle()?,
                 recv(self.commands) -> command => {
                     self.waiting.push_back(command.context("the reader of --control stopped")?);
@@ -162,6 +177,7 @@ impl Run<'_> {
                 if scope.has_gone() {
                     self.engine.finish();
                 }
+                self.job.after_round(self.engine)?;
                 break;
             };
             self.engine.feed_ordered(&[], time);

@@ -14,7 +14,7 @@ use prof_core::{
 };
 use prof_sources::{Available, Header, Input, Recorder, RecordingFile, host};
 
-use crate::job::{Job, RunEngine};
+use crate::job::{Job, Printing, RunEngine};
 use crate::output::note;
 
 const MOST_DUMPS_FOR_WAITS: u32 = 100;
@@ -133,8 +133,8 @@ impl Job for Record {
         }))
     }
 
-    fn has_own_output(&self) -> bool {
-        true
+    fn printing(&self) -> Printing {
+        Printing::Losses
     }
 
     fn begin(&mut self, engine: &mut RunEngine, source: &Header, plan: &Plan) -> Result<()> {

@@ -10,7 +10,7 @@ use prof_sources::{Header, Input, KernelCatalog, Scope};
 use serde_json::json;
 
 use crate::args::{Common, Invocation};
-use crate::job::{Job, RunEngine};
+use crate::job::{Job, Printing, RunEngine};
 use crate::output::{Destination, Printer, Stamps, note};
 use crate::{live, replay};
 
@@ -30,14 +30,16 @@ pub(crate) fn run(Invocation { name, mut job, common }: Invocation) -> Result<u8
     let plan = common.plan(&scope, header)?;
     let device = job.device(input.as_ref())?;
     let stamps = Stamps::of(common.timestamps(), header);
-    let printer = match job.has_own_output() {
-        true => Printer::on_stderr(stamps)?,
-        false => Printer::open(
+    let mut printer = match job.printing() {
+        Printing::Losses => Printer::on_stderr(stamps)?,
+        Printing::Nothing | Printing::Screen => Printer::silent()?,
+        Printing::Reports => Printer::open(
             common.output.as_deref(),
             common.format,
             stamps.with_steps(name == "show"),
         )?,
     };
+    printer.listener = job.listener();
     let kernel = || Box::new(KernelCatalog::of(common.target())) as Box<dyn Catalog>;
     let mut graph = Graph::with_catalog(input.as_ref().map_or_else(kernel, Input::catalog));
     graph.add(&name, device, &[]);

@@ -7,7 +7,7 @@
 use serde::Serialize;
 use tdigest::{Centroid, TDigest};
 
-use crate::Nanos;
+use crate::{Buckets, Nanos};
 
 /// A centroid at the median spans `2 / CENTROIDS` of the ranks, which bounds the error there
 /// even when it straddles two humps.
@@ -36,6 +36,7 @@ struct Merged {
     total: Nanos,
     min: Nanos,
     max: Nanos,
+    buckets: Buckets,
 }
 
 /// A distribution as reports show it.
@@ -55,6 +56,8 @@ pub struct Quantiles {
     pub p99_ns: Nanos,
     /// The longest.
     pub max_ns: Nanos,
+    /// For metrics. Neither text nor JSON shows it.
+    pub buckets: Buckets,
 }
 
 impl Distribution {
@@ -75,7 +78,7 @@ impl Distribution {
         self.merge_pending();
         let mut merged = self.merged?;
         merged.merge_thinned();
-        let Merged { calls, total, min, max, .. } = *merged;
+        let Merged { calls, total, min, max, buckets, .. } = *merged;
         let digest = merged.whole_digest();
         let at = |rank| Some(Nanos(digest.estimate_quantile(rank)?.round() as u64).clamp(min, max));
         Some(Quantiles {
@@ -86,6 +89,7 @@ impl Distribution {
             p95_ns: at(0.95)?,
             p99_ns: at(0.99)?,
             max_ns: max,
+            buckets,
         })
     }
 
@@ -102,6 +106,7 @@ impl Distribution {
                 total,
                 min,
                 max,
+                buckets: Buckets::default(),
             })
         });
         if merged.calls >= UNTHINNED && self.pending.len() == PENDING {
@@ -119,6 +124,7 @@ impl Distribution {
 impl Merged {
     fn sort_and_count(&mut self, durations: &mut [Nanos]) {
         bytemuck::must_cast_slice_mut::<_, u64>(durations).sort_unstable();
+        self.buckets.add_sorted(durations);
         self.calls += durations.len() as u64;
         self.total = durations.iter().fold(self.total, |sum, duration| sum + *duration);
         self.min = durations.first().map_or(self.min, |least| self.min.min(*least));
@@ -159,7 +165,10 @@ fn exact_quantiles(durations: &mut [Nanos]) -> Option<Quantiles> {
     durations.sort_unstable_by_key(|duration| duration.0);
     let (&min_ns, &max_ns) = (durations.first()?, durations.last()?);
     let at = |percent: usize| durations[(durations.len() * percent).div_ceil(100) - 1];
+    let mut buckets = Buckets::default();
+    buckets.add_sorted(durations);
     Some(Quantiles {
+        buckets,
         calls: durations.len() as u64,
         total_ns: durations.iter().fold(Nanos(0), |sum, duration| sum + *duration),
         min_ns,

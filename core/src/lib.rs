@@ -49,6 +49,7 @@
 
 #[doc(hidden)]
 pub mod bridge;
+mod buckets;
 mod context;
 mod cpus;
 mod device;
@@ -70,6 +71,7 @@ pub mod stay;
 mod thread;
 mod time;
 
+pub use buckets::Buckets;
 pub use context::Context;
 pub use cpus::{Cpu, CpuSet};
 pub use device::{Device, Error, Filter, Outcome, Source, Sources};

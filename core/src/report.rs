@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 
 use crate::stack::{Frame, Frames};
-use crate::{Cpu, Error, Gap, Nanos, Schema, Thread, Window};
+use crate::{Buckets, Cpu, Error, Gap, Nanos, Schema, Thread, Window};
 
 /// Where reports go.
 pub trait Output {
@@ -162,6 +162,11 @@ impl Row {
     /// Its values.
     pub fn fields(&self) -> &Map<String, Value> {
         &self.fields
+    }
+
+    /// Those that JSON has.
+    pub fn json_fields(&self) -> impl Iterator<Item = (&String, &Value)> {
+        self.fields.iter().filter(|(name, _)| *name != Buckets::FIELD)
     }
 
     /// The instant that it is about.

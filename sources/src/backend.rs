@@ -19,6 +19,8 @@ pub enum Backend {
     Bpf,
     /// Tracepoints through `perf_event_open`.
     Perf,
+    /// The switch records that users may open on their own processes. It has no wakeups.
+    Switch,
 }
 
 impl fmt::Display for Backend {
@@ -26,6 +28,7 @@ impl fmt::Display for Backend {
         f.write_str(match self {
             Self::Bpf => "bpf",
             Self::Perf => "perf",
+            Self::Switch => "switch",
         })
     }
 }
@@ -137,12 +140,13 @@ pub(crate) struct Opened {
 
 pub(crate) fn open(scope: &Scope, needs: &Needs, settings: &Settings) -> Result<Opened> {
     let mut passed_over = Vec::new();
-    for backend in settings.backend.map_or(vec![Backend::Bpf, Backend::Perf], |chosen| vec![chosen])
-    {
+    let all = vec![Backend::Bpf, Backend::Perf, Backend::Switch];
+    for backend in settings.backend.map_or(all, |chosen| vec![chosen]) {
         let mut notes = Vec::new();
         let opened = match backend {
             Backend::Bpf => bpf::open(scope, needs, settings, &mut notes),
             Backend::Perf => perf::open(scope, needs, settings, &mut notes),
+            Backend::Switch => perf::open_switches(scope, needs, settings, &mut notes),
         };
         match opened {
             Ok(tap) => return Ok(Opened { backend, tap, passed_over, notes }),
@@ -164,5 +168,5 @@ pub(crate) fn open(scope: &Scope, needs: &Needs, settings: &Settings) -> Result<
             );
         }
     }
-    bail!(message)
+    bail!(message + "\n`prof doctor` says what works here")
 }

@@ -79,7 +79,7 @@ pub(crate) fn wait_reason(Thread { pid, tid, .. }: Thread, state: State) -> Reas
     function.map_or(Reason::None, |name| crate::reasons::of_function(name, state))
 }
 
-fn numbered(directory: &str) -> std::io::Result<Vec<u32>> {
+pub(crate) fn numbered(directory: &str) -> std::io::Result<Vec<u32>> {
     let entries = fs::read_dir(directory)?.flatten();
     Ok(entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect())
 }

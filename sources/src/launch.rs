@@ -2,10 +2,22 @@
 
 use std::ffi::OsString;
 use std::io;
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal, WaitOptions};
+
+use crate::SudoUser;
+
+/// How to start a command.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Launch {
+    /// Who to run it as, if not as prof's own user.
+    pub user: Option<SudoUser>,
+    /// Whether it gets no input, and its output is thrown away.
+    pub is_silent: bool,
+}
 
 /// A command that prof started.
 #[derive(Debug)]
@@ -38,11 +50,20 @@ impl std::error::Error for LaunchError {}
 
 impl Launched {
     /// Starts `program`. From now on this process adopts orphans, so that it can wait for them.
-    pub fn start(program: &OsString, arguments: &[OsString]) -> Result<Self, LaunchError> {
+    pub fn start(
+        program: &OsString,
+        arguments: &[OsString],
+        how: &Launch,
+    ) -> Result<Self, LaunchError> {
         let failed = |cause| LaunchError { program: program.clone(), cause };
         rustix::process::set_child_subreaper(Some(rustix::process::getpid()))
             .map_err(|errno| failed(errno.into()))?;
-        let child = Command::new(program).args(arguments).spawn().map_err(failed)?;
+        let mut command = Command::new(program);
+        if how.is_silent {
+            command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+        }
+        how.user.iter().for_each(|user| user.apply_to(&mut command));
+        let child = command.args(arguments).spawn().map_err(failed)?;
         Ok(Self { pid: Pid::from_child(&child), status: None })
     }
 

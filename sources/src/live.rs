@@ -146,6 +146,11 @@ impl Live {
     /// Makes rounds come quickly from `time` on, so that the run's end is not kept waiting.
     pub fn expect_end(&self, time: Nanos) {
         self.signals.end.fetch_min(time.0, Relaxed);
+        self.hurry();
+    }
+
+    /// Makes the next round come now.
+    pub fn hurry(&self) {
         let _ = rustix::io::write(&self.signals.alarm, &1u64.to_ne_bytes());
     }
 }

@@ -153,11 +153,12 @@ static long blocked_so_far(void)
 
 FRAME void save(void)
 {
+    static char record[1 << 20];
     int file = open("saved", O_WRONLY | O_CREAT | O_TRUNC, 0600);
     name("victim");
     long before = blocked_so_far();
     for (long end = now() + 500000; now() < end;)
-        if (write(file, "record", 6) != 6 || fsync(file))
+        if (pwrite(file, record, sizeof record, 0) < 0 || fsync(file))
             exit(1);
     held_up = blocked_so_far() - before;
 }

@@ -3,8 +3,8 @@
 use std::io::{self, Write};
 
 use prof_core::Counters;
-use prof_core::report::Report;
-use serde::Serialize;
+use prof_core::report::{Report, Row};
+use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
 pub(super) struct JsonWriter {
@@ -21,7 +21,7 @@ impl JsonWriter {
     pub(super) fn write(&mut self, out: &mut impl Write, report: &Report) -> io::Result<()> {
         match report {
             Report::Row(row) if row.in_json() => {
-                self.write_line(out, row.layout().json_type, row.fields())
+                self.write_line(out, row.layout().json_type, &Shown(row))
             }
             Report::Events(events) => {
                 let time_key = if self.in_cycles { "time_cycles" } else { "time_ns" };
@@ -62,6 +62,14 @@ impl JsonWriter {
             serde_json::to_writer(&mut *out, &line)?;
         }
         out.write_all(b"\n")
+    }
+}
+
+struct Shown<'a>(&'a Row);
+
+impl Serialize for Shown<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.0.json_fields())
     }
 }
 

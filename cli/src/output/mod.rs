@@ -13,6 +13,7 @@ mod text;
 use std::borrow::Cow;
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Context, Result};
 use clap::ValueEnum;
@@ -22,7 +23,7 @@ use prof_core::report::{Output, Report};
 pub(crate) use destination::Destination;
 use flame::FlameFiles;
 use json::JsonWriter;
-pub(crate) use stamps::{Stamps, Timestamps};
+pub(crate) use stamps::{Stamps, Timestamps, rounded};
 use text::TextWriter;
 
 #[derive(Clone, Copy, Debug, Default, ValueEnum)]
@@ -34,8 +35,19 @@ pub(crate) enum Format {
     Json,
 }
 
+/// While a screen has the terminal: the notes that are to follow it.
+static HELD_NOTES: Mutex<Option<Vec<String>>> = Mutex::new(None);
+const MOST_HELD_NOTES: usize = 100;
+
+pub(crate) fn held_notes() -> MutexGuard<'static, Option<Vec<String>>> {
+    HELD_NOTES.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
 /// Tells the user something on stderr.
 pub(crate) fn note(text: &str) {
+    if let Some(held) = &mut *held_notes() {
+        return held.extend((held.len() < MOST_HELD_NOTES).then(|| text.into()));
+    }
     let lines: Vec<_> = text.lines().map(harmless).collect();
     progress::end();
     // With no stderr there is nobody to tell.
@@ -69,6 +81,7 @@ pub(crate) fn harmless(text: &str) -> Cow<'_, str> {
 enum Writer {
     Text(Box<TextWriter>),
     Json(JsonWriter),
+    Silent,
 }
 
 pub(crate) struct Printer {
@@ -76,6 +89,7 @@ pub(crate) struct Printer {
     writer: Writer,
     /// The first write that failed. Nothing is written after it.
     failure: Option<io::Error>,
+    pub(crate) listener: Option<Box<dyn Output>>,
     flames: Vec<FlameFiles>,
     flame_failure: Option<anyhow::Error>,
 }
@@ -96,9 +110,13 @@ impl Printer {
         Ok(Self::new(Destination::stream(io::stderr())?, Writer::Text(Box::new(text))))
     }
 
+    pub(crate) fn silent() -> Result<Self> {
+        Ok(Self::new(Destination::stream(io::stderr())?, Writer::Silent))
+    }
+
     fn new(destination: Destination, writer: Writer) -> Self {
         let out = BufWriter::with_capacity(1 << 16, destination);
-        Self { out, writer, failure: None, flames: Vec::new(), flame_failure: None }
+        Self { out, writer, failure: None, listener: None, flames: Vec::new(), flame_failure: None }
     }
 
     /// Fails if a flame graph cannot be written, or could not be.
@@ -139,6 +157,7 @@ impl Printer {
         self.attempt(|out, writer| match writer {
             Writer::Text(text) => text.finish(out, counters),
             Writer::Json(json) => json.finish(out, backend, counters),
+            Writer::Silent => Ok(()),
         });
         self.flush();
         match self.failure.take() {
@@ -174,7 +193,11 @@ impl Output for Printer {
         self.attempt(|out, writer| match writer {
             Writer::Text(text) => text.write(out, &report),
             Writer::Json(json) => json.write(out, &report),
+            Writer::Silent => Ok(()),
         });
+        if let Some(listener) = &mut self.listener {
+            listener.report(report);
+        }
     }
 }
 

@@ -65,17 +65,8 @@ impl Stamps {
     }
 
     /// A span of time to three figures, with its unit.
-    pub(super) fn rounded(&self, Nanos(span): Nanos) -> String {
-        if self.in_cycles {
-            return format!("{span} cycles");
-        }
-        let (number, unit) = match span as f64 {
-            nanos @ 999.5e6.. => (nanos / 1e9, "s"),
-            nanos @ 999.5e3.. => (nanos / 1e6, "ms"),
-            nanos => (nanos / 1e3, "us"),
-        };
-        let decimals = usize::from(number < 99.95) + usize::from(number < 9.995);
-        format!("{number:.decimals$} {unit}")
+    pub(super) fn rounded(&self, span: Nanos) -> String {
+        if self.in_cycles { format!("{} cycles", span.0) } else { rounded(span) }
     }
 
     /// Words of a layout, with the unit that `span` has.
@@ -146,6 +137,17 @@ impl Stamps {
             Err(_) => seconds(time),
         }
     }
+}
+
+/// To three figures, with its unit.
+pub(crate) fn rounded(span: Nanos) -> String {
+    let (number, unit) = match span.0 as f64 {
+        nanos @ 999.5e6.. => (nanos / 1e9, "s"),
+        nanos @ 999.5e3.. => (nanos / 1e6, "ms"),
+        nanos => (nanos / 1e3, "us"),
+    };
+    let decimals = usize::from(number < 99.95) + usize::from(number < 9.995);
+    format!("{number:.decimals$} {unit}")
 }
 
 fn seconds(time: Nanos) -> String {

@@ -15,7 +15,7 @@ use anyhow::{Context, Result, bail, ensure};
 use prof_core::{Device, NameFilter};
 use prof_sources::Input;
 
-use crate::job::{Job, RunEngine};
+use crate::job::{Job, Printing, RunEngine};
 use crate::output::{Destination, note};
 use collect::Collector;
 use picture::Picture;
@@ -76,8 +76,8 @@ impl Job for Timeline {
         Ok(Box::new(Collector::new(self.picture.clone(), self.options.filter.clone())))
     }
 
-    fn has_own_output(&self) -> bool {
-        true
+    fn printing(&self) -> Printing {
+        Printing::Losses
     }
 
     fn finish(&mut self, _: &mut RunEngine) -> Result<()> {

@@ -69,9 +69,10 @@ pub fn rows(reports: &[Report]) -> Vec<Value> {
         Some(fields)
     };
     let rows = reports.iter().filter_map(|report| match report {
-        Report::Row(row) if row.in_json() => {
-            typed(row.layout().json_type, row.fields().clone().into())
-        }
+        Report::Row(row) if row.in_json() => typed(
+            row.layout().json_type,
+            row.json_fields().map(|(name, value)| (name, value.clone())).collect(),
+        ),
         Report::Lost(gap) => typed("lost", json!(gap)),
         Report::Note(text) => typed("note", json!({ "text": text })),
         _ => None,

@@ -10,15 +10,15 @@ use prof_core::report::Report;
 use prof_core::sched::{self, Reason};
 use prof_core::stay::Stay;
 use prof_core::{
-    Batch, Context, Device, Error, Filter, Gap, GapCause, NameFilter, Nanos, Outcome, PerThread,
-    Setup, Sources, State, Window,
+    Batch, Context, Cpu, Device, Error, Filter, Gap, GapCause, Kind, NameFilter, Nanos, Outcome,
+    PerThread, Setup, Sources, State, Window,
 };
 
 use crate::stays::{self, Stays};
 use modes::{Edges, Modes};
 use rows::{Microstate, Sums, Times};
 
-prof_core::register_profiler!("microstate", Options => Microstates);
+prof_core::register_profiler!("microstate", Options => Microstates, Times::schema());
 
 /// Show where wall time went: running, waiting for a CPU, or blocked and on what
 ///
@@ -52,7 +52,8 @@ struct Microstates {
     edges: Edges,
     /// With `-C`, time on other CPUs is left out, and cannot be told from unknown time.
     counts_unknown: bool,
-    is_source: bool,
+    /// For a source: the kind of its one event.
+    emits: Option<Kind>,
     threads: PerThread<Account>,
     sums: Sums,
     /// How many threads are in scope, and since when there has been any.
@@ -126,7 +127,8 @@ impl Device for Microstates {
         if self.options.extra {
             self.edges = Edges::want(setup)?;
         }
-        (self.counts_unknown, self.is_source) = (setup.cpus().is_none(), setup.is_source());
+        self.counts_unknown = setup.cpus().is_none();
+        self.emits = setup.is_source().then(|| setup.emits(Times::schema())).transpose()?;
         Ok(())
     }
 
@@ -135,8 +137,7 @@ impl Device for Microstates {
     }
 
     fn sample(&mut self, batch: Batch, context: &mut Context) -> Outcome {
-        // It emits nothing. As a source it only says what a recording needs.
-        if self.is_source {
+        if self.emits.is_some_and(|kind| !context.is_wanted(kind)) {
             return Ok(());
         }
         for event in batch.events() {
@@ -155,7 +156,12 @@ impl Device for Microstates {
             } else if event.kind == sched::LEAVE {
                 let times = account.close(now, self.counts_unknown);
                 self.threads.take(event.thread);
-                self.sums.add(context.thread(event.thread), &times, self.options.perins);
+                match self.emits {
+                    Some(kind) => context.emit(kind, now, event.thread, event.cpu, &times.by_state),
+                    None => {
+                        self.sums.add(context.thread(event.thread), &times, self.options.perins)
+                    }
+                }
                 self.populate(now, -1);
             }
         }
@@ -171,15 +177,15 @@ impl Device for Microstates {
     }
 
     fn interval(&mut self, window: Window, context: &mut Context) -> Outcome {
-        if self.is_source {
-            return Ok(());
-        }
         for (id, account) in self.threads.iter_mut() {
-            self.sums.add(
-                context.thread(id),
-                &account.close(window.end, self.counts_unknown),
-                self.options.perins,
-            );
+            let times = account.close(window.end, self.counts_unknown);
+            match self.emits {
+                Some(kind) => context.emit(kind, window.end, id, Cpu(0), &times.by_state),
+                None => self.sums.add(context.thread(id), &times, self.options.perins),
+            }
+        }
+        if self.emits.is_some() {
+            return Ok(());
         }
         self.populate(window.end, 0);
         std::mem::take(&mut self.sums).report(

@@ -6,7 +6,7 @@ use std::sync::{Mutex, PoisonError};
 
 use prof_core::report::{Cell, Layout, Report, Row, Style, Text};
 use prof_core::sched::Reason;
-use prof_core::{Comm, Context, Nanos, Outcome, Pid, Thread, Tid, Window};
+use prof_core::{Comm, Context, FieldType, Nanos, Outcome, Pid, Schema, Thread, Tid, Window};
 use serde::Serialize;
 use serde::ser::Serializer;
 
@@ -62,7 +62,7 @@ impl Microstate {
 
 #[derive(Clone, Default)]
 pub(super) struct Times {
-    by_state: [Nanos; NAMES.len()],
+    pub(super) by_state: [Nanos; NAMES.len()],
     /// On a CPU, which `--extra` shares out.
     pub(super) run: Nanos,
     /// Whether it did anything but sleep.
@@ -70,6 +70,15 @@ pub(super) struct Times {
 }
 
 impl Times {
+    /// Of the event for a thread's time in a window.
+    pub(super) fn schema() -> Schema {
+        let field = |(index, name)| (name, index * size_of::<Nanos>(), FieldType::U64);
+        Schema::new(
+            "microstate:times",
+            &NAMES.into_iter().enumerate().map(field).collect::<Vec<_>>(),
+        )
+    }
+
     #[inline]
     pub(super) fn add(&mut self, state: Microstate, time: Nanos) {
         self.by_state[state as usize] += time;

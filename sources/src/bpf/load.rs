@@ -13,7 +13,7 @@ use crate::{Scope, host};
 
 static OBJECT: &[u8] =
     aya::include_bytes_aligned!(concat!(env!("CARGO_MANIFEST_DIR"), "/bpf/sched.bpf.o"));
-const KERNEL_TYPES: &str = "/sys/kernel/btf/vmlinux";
+pub(crate) const KERNEL_TYPES: &str = "/sys/kernel/btf/vmlinux";
 /// Room for about 14,000 births, renames and moves between rounds.
 const NOTICE_BYTES: u32 = 1 << 20;
 
@@ -105,9 +105,13 @@ where
     Ok(ebpf.program_mut(name).context("a program is missing")?.try_into()?)
 }
 
+pub(crate) fn has_resuming_hook(types: &[u8]) -> bool {
+    memchr::memmem::find(types, format!("btf_trace_{RESUMING}\0").as_bytes()).is_some()
+}
+
 /// Only on resuming is it known whether a wait was long enough for its stack to matter.
 fn wait_moment(types: &[u8], notes: &mut Vec<String>) -> Moment {
-    if memchr::memmem::find(types, format!("btf_trace_{RESUMING}\0").as_bytes()).is_some() {
+    if has_resuming_hook(types) {
         return Moment::Resuming;
     }
     notes.push(format!(

@@ -22,6 +22,7 @@ use crate::census::Listing;
 use crate::stacks::Capture;
 use crate::{Scope, Settings, host, perf};
 use layout::{Notice, SLOT_WORDS, TID_BITS, ring};
+pub(crate) use load::{KERNEL_TYPES, has_resuming_hook};
 use load::{Loaded, Sizes};
 use rings::Rings;
 use sys::SharedWords;

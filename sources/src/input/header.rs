@@ -6,7 +6,7 @@ use prof_core::stack::{Sampling, StackNeeds};
 use prof_core::{CpuSet, Nanos, Plan};
 use serde::{Deserialize, Serialize};
 
-use crate::{Started, host};
+use crate::{Backend, Started, host};
 
 /// What a trace says of itself. What it does not say is `None`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -85,7 +85,7 @@ impl Header {
     /// Describes a live run on this machine.
     pub fn of_live(started: &Started) -> Result<Self> {
         let system = rustix::system::uname();
-        let cpu_hz = host::cpu_hertz()?;
+        let (cpu_hz, is_switch) = (host::cpu_hertz()?, started.backend == Backend::Switch);
         Ok(Self {
             backend: started.backend.to_string(),
             kernel: Some(system.release().to_string_lossy().into()),
@@ -98,7 +98,8 @@ impl Header {
                 ..Clock::default()
             },
             has_all_switches: started.coverage != Coverage::Partial,
-            whole_system: true,
+            whole_system: !is_switch,
+            caveats: Caveats { no_wakeups: is_switch, ..Caveats::default() },
             probe_cost_ns: started.probe_cost.map(|cost| cost.0),
             ..Self::default()
         })

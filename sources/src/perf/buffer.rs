@@ -100,6 +100,14 @@ impl CpuBuffer {
         self.events[0].as_fd()
     }
 
+    /// Has another event of this CPU write here, and turns it on.
+    pub(super) fn add(&mut self, event: PerfEvent) -> io::Result<()> {
+        event.redirect_to(&self.events[0])?;
+        event.enable()?;
+        self.events.push(event);
+        Ok(())
+    }
+
     pub(super) fn event_ids(&self) -> io::Result<Vec<u64>> {
         self.events.iter().map(PerfEvent::id).collect()
     }

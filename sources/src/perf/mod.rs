@@ -12,6 +12,7 @@ mod open;
 mod sample;
 mod sampler;
 mod stacks;
+mod switches;
 mod sys;
 mod traced;
 
@@ -36,6 +37,7 @@ pub(crate) use mappings::MappingEvents;
 use open::{EventPlan, Sizes};
 pub(crate) use sampler::sample_with;
 use stacks::StackBuffers;
+pub(crate) use switches::open as open_switches;
 pub(crate) use sys::PerfEvent;
 pub(crate) use traced::{TracedTap, with_probes};
 

@@ -5,7 +5,7 @@ use std::{fmt, io};
 
 use anyhow::{Context, Result, anyhow};
 use perf_event_open_sys::bindings as abi;
-use prof_core::Cpu;
+use prof_core::{Cpu, Tid};
 
 use super::buffer::{Contents, CpuBuffer};
 use super::sys::{PerfEvent, Ring};
@@ -23,6 +23,8 @@ pub(super) struct EventPlan {
     pub(super) optional_filter: Option<String>,
     /// A probe's function or file.
     pub(super) target: Option<CString>,
+    /// The one thread that it is for, where 0 is the calling one.
+    pub(super) thread: Option<Tid>,
 }
 
 impl EventPlan {
@@ -39,7 +41,14 @@ impl EventPlan {
         attributes.set_use_clockid(1);
         attributes.set_sample_id_all(1);
         attributes.set_disabled(1);
-        Self { name: name.into(), attributes, filter: None, optional_filter: None, target: None }
+        Self {
+            name: name.into(),
+            attributes,
+            filter: None,
+            optional_filter: None,
+            target: None,
+            thread: None,
+        }
     }
 
     pub(super) fn tracepoint(format: &Format) -> Self {
@@ -52,11 +61,11 @@ impl EventPlan {
     pub(super) fn open(&self, cpu: Cpu) -> Result<PerfEvent> {
         let mut attributes = self.attributes;
         attributes.config1 = self.target.as_ref().map_or(0, |target| target.as_ptr() as u64);
-        let mut opened = PerfEvent::open(&mut attributes, cpu);
+        let mut opened = PerfEvent::open(&mut attributes, self.thread, cpu);
         if opened.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::InvalidInput) {
             // Kernels before 6.0 keep no count of lost records.
             attributes.read_format = 0;
-            opened = PerfEvent::open(&mut attributes, cpu);
+            opened = PerfEvent::open(&mut attributes, self.thread, cpu);
         }
         let event = opened.map_err(|error| match error.raw_os_error() {
             Some(libc::EACCES | libc::EPERM) => {
@@ -65,7 +74,7 @@ impl EventPlan {
             Some(libc::EMFILE) => {
                 anyhow!("too many open files: each CPU needs several (ulimit -n)")
             }
-            _ => anyhow!("cannot open {} on CPU {cpu}: {error}", self.name),
+            _ => anyhow!(error).context(format!("cannot open {} on CPU {cpu}", self.name)),
         })?;
         if let Some(filter) = &self.filter {
             event

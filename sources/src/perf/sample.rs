@@ -32,6 +32,7 @@ impl EventPlan {
 
     /// Makes it an event of the command that this thread launches, which spares everyone else.
     pub(super) fn inherit(&mut self) {
+        self.thread = Some(Tid(0));
         self.attributes.set_inherit(1);
         self.attributes.set_enable_on_exec(1);
     }

@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use memmap2::{MmapOptions, MmapRaw};
 use perf_event_open_sys::bindings::{PERF_FLAG_FD_CLOEXEC, perf_event_attr, perf_event_mmap_page};
 use perf_event_open_sys::{ioctls, perf_event_open};
-use prof_core::Cpu;
+use prof_core::{Cpu, Tid};
 
 fn check(result: libc::c_int) -> io::Result<libc::c_int> {
     if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
@@ -19,9 +19,13 @@ fn check(result: libc::c_int) -> io::Result<libc::c_int> {
 pub(crate) struct PerfEvent(OwnedFd);
 
 impl PerfEvent {
-    /// An inherited event is for the calling thread and its offspring, and any other for all threads.
-    pub(super) fn open(attributes: &mut perf_event_attr, cpu: Cpu) -> io::Result<Self> {
-        let thread = if attributes.inherit() == 1 { 0 } else { -1 };
+    /// Without a thread, it is for all. Thread 0 is the calling one.
+    pub(super) fn open(
+        attributes: &mut perf_event_attr,
+        thread: Option<Tid>,
+        cpu: Cpu,
+    ) -> io::Result<Self> {
+        let thread = thread.map_or(-1, |tid| tid.0 as i32);
         // SAFETY: `attributes` is valid for the call, and the descriptor is new and ours.
         unsafe {
             let descriptor =

@@ -1,0 +1,315 @@
+//! Turns rows into series, and series into a page.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::sync::Arc;
+
+use prof_core::report::{Report, Row};
+use prof_core::{Buckets, Counters, Nanos, Pid};
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet};
+use prometheus_client::metrics::MetricType;
+use prometheus_client::registry::Registry;
+use rustix::time::{ClockId, clock_gettime};
+use serde_json::Value;
+
+use super::By;
+use super::cgroups::Cgroups;
+use crate::output::{harmless, note};
+
+const MOST_OWNERS: usize = 200;
+const MOST_SERIES: usize = 2_000;
+const LONGEST_VALUE: usize = 256;
+const OTHER: &str = "other";
+/// A thread is stuck once it has been in one of these states for this long.
+const STUCK_STATES: [&str; 4] = ["D", "RD", "T", "t"];
+const STUCK_AFTER: Nanos = Nanos::seconds(1);
+
+type Labels = Vec<(String, String)>;
+/// For each of those states, how many are stuck and for how long the longest has been.
+type Stuck = [(u64, Nanos); STUCK_STATES.len()];
+
+#[derive(Clone, Debug, Default)]
+struct Histogram {
+    counts: [u64; Buckets::BOUNDS.len() + 1],
+    seconds: f64,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Series {
+    histograms: BTreeMap<String, BTreeMap<Labels, Histogram>>,
+    /// Absent unless the profiler reports open stays.
+    stuck: Option<Stuck>,
+    counters: Counters,
+}
+
+pub(super) struct Gatherer {
+    profiler: String,
+    by: Option<By>,
+    pub(super) cgroups: Option<Cgroups>,
+    series: Series,
+    owners: BTreeSet<String>,
+    /// As of the window that is being reported.
+    stuck: Option<Stuck>,
+    said: BTreeSet<&'static str>,
+}
+
+impl Gatherer {
+    pub(super) fn new(profiler: &str, by: Option<By>) -> Self {
+        let (series, owners, stuck, said) = Default::default();
+        let cgroups = (by == Some(By::Cgroup)).then(Cgroups::default);
+        Self { profiler: profiler.into(), by, cgroups, series, owners, stuck, said }
+    }
+
+    pub(super) fn series(&self, counters: Counters) -> Series {
+        Series { counters, ..self.series.clone() }
+    }
+
+    pub(super) fn take(&mut self, report: &Report) {
+        match report {
+            Report::Row(row) if row.layout().json_type == "open" => self.take_open(row),
+            Report::Row(row) if row.fields().contains_key("p50_ns") => self.take_distribution(row),
+            Report::WindowEnd(_) => {
+                self.series.stuck = self.stuck.as_mut().map(std::mem::take);
+                self.cgroups.iter().for_each(Cgroups::end_window);
+            }
+            _ => {}
+        }
+    }
+
+    fn take_open(&mut self, row: &Row) {
+        let (fields, stuck) = (row.fields(), self.stuck.get_or_insert_default());
+        let state = STUCK_STATES
+            .iter()
+            .position(|state| fields.get("state").is_some_and(|own| own == state));
+        let duration = fields.get("duration_ns").and_then(Value::as_u64).map(Nanos);
+        if let Some((state, duration)) =
+            state.zip(duration).filter(|(_, time)| *time >= STUCK_AFTER)
+        {
+            stuck[state] = (stuck[state].0 + 1, stuck[state].1.max(duration));
+        }
+    }
+
+    fn take_distribution(&mut self, row: &Row) {
+        let (fields, json_type) = (row.fields(), row.layout().json_type);
+        let Some(counts) = fields.get(Buckets::FIELD).and_then(Value::as_array) else {
+            return self.say_once("a distribution without `buckets` is left out of the metrics");
+        };
+        let words = fields
+            .iter()
+            .filter(|(name, _)| !matches!(name.as_str(), "comm" | "key" | "le" | "cgroup"));
+        let mut labels: Labels = words
+            .filter_map(|(name, value)| Some((identifier(name), label_value(value.as_str()?))))
+            .collect();
+        labels.extend(self.owner(row));
+        labels.sort();
+        labels.dedup_by(|a, b| a.0 == b.0);
+        let what = if matches!(json_type, "state" | "pair" | "syscall") {
+            String::new()
+        } else {
+            format!("_{json_type}")
+        };
+        let name = identifier(&format!("prof_{}{what}_seconds", self.profiler));
+        let is_full =
+            self.series.histograms.values().map(BTreeMap::len).sum::<usize>() >= MOST_SERIES;
+        if is_full
+            && !self.series.histograms.get(&name).is_some_and(|all| all.contains_key(&labels))
+        {
+            self.say_once("there are 2,000 series; new ones are summed as `other`");
+            labels
+                .iter_mut()
+                .filter(|(name, _)| name != "state" || json_type != "state")
+                .for_each(|(_, value)| *value = OTHER.into());
+        }
+        let histogram = self.series.histograms.entry(name).or_default().entry(labels).or_default();
+        for (sum, count) in histogram.counts.iter_mut().zip(counts) {
+            *sum = sum.saturating_add(count.as_u64().unwrap_or(0));
+        }
+        histogram.seconds += fields.get("total_ns").and_then(Value::as_f64).unwrap_or(0.0) / 1e9;
+    }
+
+    /// The label of `--by`.
+    fn owner(&mut self, row: &Row) -> Option<(String, String)> {
+        let (by, fields) = (self.by?, row.fields());
+        let pid = fields.get("pid").and_then(Value::as_u64).map(|pid| Pid(pid as u32));
+        let value = match by {
+            By::Comm => fields
+                .get("comm")
+                .and_then(Value::as_str)
+                .map(|comm| label_value(without_cpu(comm))),
+            By::Cgroup => self
+                .cgroups
+                .as_ref()
+                .zip(pid)
+                .and_then(|(all, pid)| all.of(pid))
+                .map(|path| label_value(&path)),
+        };
+        if pid.is_none() {
+            self.say_once("this profiler's rows name no thread, so --by puts them under `other`");
+        }
+        let value = value.filter(|value| self.owners.contains(value) || self.admit(value));
+        Some((if by == By::Comm { "comm" } else { "cgroup" }.into(), value.unwrap_or(OTHER.into())))
+    }
+
+    fn admit(&mut self, owner: &str) -> bool {
+        if self.owners.len() >= MOST_OWNERS {
+            self.say_once("--by has 200 values; new ones are summed as `other`");
+        }
+        self.owners.len() < MOST_OWNERS && self.owners.insert(owner.into())
+    }
+
+    fn say_once(&mut self, text: &'static str) {
+        if self.said.insert(text) {
+            note(text);
+        }
+    }
+}
+
+/// The kernel's threads for each CPU, such as `kworker/3:1`, would use up the values.
+fn without_cpu(comm: &str) -> &str {
+    let is_cpu = |rest: &str| {
+        rest.trim_start_matches('u').starts_with(|letter: char| letter.is_ascii_digit())
+    };
+    comm.split_once('/').filter(|(_, rest)| is_cpu(rest)).map_or(comm, |(name, _)| name)
+}
+
+fn identifier(text: &str) -> String {
+    let plain: String = text
+        .chars()
+        .map(|letter| if letter.is_ascii_alphanumeric() { letter } else { '_' })
+        .collect();
+    if plain.starts_with(|letter: char| letter.is_ascii_alphabetic()) {
+        plain
+    } else {
+        format!("x{plain}")
+    }
+}
+
+/// The encoder escapes nothing.
+fn label_value(text: &str) -> String {
+    let cut: String = text.chars().take(LONGEST_VALUE).collect();
+    harmless(&cut).replace('\\', "\\\\").replace('"', "\\\"")
+}
+
+impl Series {
+    pub(super) fn page(self: Arc<Self>) -> String {
+        let (mut registry, mut page) = (Registry::default(), String::new());
+        registry.register_collector(Box::new(self));
+        // Writing to a string cannot fail.
+        let _ = prometheus_client::encoding::text::encode(&mut page, &registry);
+        page
+    }
+}
+
+impl Collector for Series {
+    fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
+        for (name, all) in &self.histograms {
+            let mut family = encoder.encode_descriptor(
+                name,
+                "Durations that ended since prof started.",
+                None,
+                MetricType::Histogram,
+            )?;
+            for (labels, Histogram { counts, seconds }) in all {
+                let bounds =
+                    Buckets::BOUNDS.iter().map(|bound| bound.0 as f64 / 1e9).chain([f64::MAX]);
+                let (buckets, count): (Vec<_>, _) = (
+                    bounds.zip(*counts).collect(),
+                    counts.iter().fold(0, |sum: u64, count| sum.saturating_add(*count)),
+                );
+                match labels.is_empty() {
+                    true => {
+                        family.encode_histogram::<NoLabelSet>(*seconds, count, &buckets, None)?
+                    }
+                    false => family
+                        .encode_family(labels)?
+                        .encode_histogram::<NoLabelSet>(*seconds, count, &buckets, None)?,
+                }
+            }
+        }
+        if let Some(stuck) = self.stuck {
+            let gauges = [
+                (
+                    "prof_stuck_threads",
+                    "Threads that have been in the state for a second or more.",
+                    stuck.map(|(count, _)| count as f64),
+                ),
+                (
+                    "prof_stuck_longest_seconds",
+                    "How long the longest of them has been.",
+                    stuck.map(|(_, time)| time.0 as f64 / 1e9),
+                ),
+            ];
+            for (name, help, values) in gauges {
+                let mut family = encoder.encode_descriptor(name, help, None, MetricType::Gauge)?;
+                for (state, value) in STUCK_STATES.into_iter().zip(values) {
+                    family.encode_family(&[("state", state)])?.encode_gauge(&value)?;
+                }
+            }
+        }
+        let cpu_time = clock_gettime(ClockId::ProcessCPUTime);
+        let counters = [
+            (
+                "prof_events_total",
+                "Events of the kernel that reached the profiler.",
+                self.counters.events as f64,
+            ),
+            ("prof_lost_events_total", "Events known to be missing.", self.counters.lost as f64),
+            (
+                "prof_gaps_total",
+                "Stretches of time from which events are missing.",
+                self.counters.gaps as f64,
+            ),
+            (
+                "prof_cpu_seconds_total",
+                "CPU time that prof has used.",
+                cpu_time.tv_sec as f64 + cpu_time.tv_nsec as f64 / 1e9,
+            ),
+        ];
+        // The encoder's own counters leave `_total` out of their help, which only OpenMetrics allows.
+        counters.into_iter().try_for_each(|(name, help, value)| {
+            encoder.encode_descriptor(name, help, None, MetricType::Counter)?.encode_gauge(&value)
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use prof_core::report::{Layout, Text};
+    use serde_json::json;
+
+    use super::*;
+
+    static STATE: Layout = Layout { json_type: "state", text: Text::Line(&[]) };
+
+    fn page_of(names: impl Iterator<Item = String>) -> String {
+        let mut gatherer = Gatherer::new("task-state", Some(By::Comm));
+        for comm in names {
+            let row = json!({ "pid": 1, "comm": comm, "state": "RD", "p50_ns": 1, "total_ns": 3_000, "buckets": [1, 1] });
+            gatherer.take(&Report::Row(Row::new(&STATE, &row).unwrap()));
+        }
+        Arc::new(gatherer.series(Counters::default())).page()
+    }
+
+    #[test]
+    fn rows_add_up_under_escaped_names() {
+        let page = page_of(["a\"\\\n", "a\"\\\n", "kworker/u8:1"].into_iter().map(Into::into));
+        assert!(
+            page.contains(
+                r#"prof_task_state_seconds_bucket{le="0.0000025",comm="a\"\\\\n",state="RD"} 4"#
+            ),
+            "{page}"
+        );
+        assert!(
+            page.contains(r#"prof_task_state_seconds_count{comm="kworker",state="RD"} 2"#),
+            "{page}"
+        );
+    }
+
+    #[test]
+    fn names_past_the_cap_are_summed_as_other() {
+        let page = page_of((0..MOST_OWNERS + 50).map(|number| format!("t{number}")));
+        assert_eq!(page.matches("_count{").count(), MOST_OWNERS + 1);
+        assert!(page.contains(r#"_count{comm="other",state="RD"} 100"#));
+    }
+}

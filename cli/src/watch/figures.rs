@@ -1,0 +1,263 @@
+//! Gathers what the screen shows, from `microstate` and `task-state`.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use prof_core::sched::{self, Reason, WakerKind};
+use prof_core::stack::Frames;
+use prof_core::stay::{Stay, Wait};
+use prof_core::{
+    Batch, Comm, Context, Device, Distribution, Error, Event, Filter, Gap, Kind, Nanos, Outcome,
+    PerThread, Pid, Setup, Source, Sources, State, Thread, Window,
+};
+use rustc_hash::FxHashMap;
+
+/// A thread keeps this many sorts of wait apart. The least makes way for a new one.
+const MOST_SORTS: usize = 12;
+/// Threads that exit in one window get rows up to this many, and then count only for their process.
+const MOST_EXITED: usize = 10_000;
+
+/// The parts of a bar, and the microstates in each. The last takes the rest.
+pub(super) const PARTS: [(&str, &[&str]); 7] = [
+    ("running", &["running"]),
+    ("runqueue", &["runqueue"]),
+    ("disk", &["disk", "fault"]),
+    ("futex", &["futex"]),
+    ("net/pipe", &["net", "pipe"]),
+    ("unknown", &["unknown"]),
+    ("sleep", &[]),
+];
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Figures {
+    pub(super) parts: [Nanos; PARTS.len()],
+    pub(super) p99_delay: Option<Nanos>,
+}
+
+/// Waits of one sort since prof started.
+#[derive(Clone)]
+pub(super) struct Waits {
+    pub(super) state: State,
+    pub(super) reason: Reason,
+    pub(super) waker: (WakerKind, Comm),
+    pub(super) calls: u64,
+    pub(super) total: Nanos,
+    pub(super) longest: Nanos,
+    /// Of the longest that had one.
+    pub(super) stack: Option<(Nanos, Frames)>,
+}
+
+pub(super) struct ThreadRow {
+    pub(super) thread: Thread,
+    pub(super) figures: Figures,
+    pub(super) waits: Arc<Vec<Waits>>,
+    /// What it was doing at the window's end, and for how long.
+    pub(super) now: Option<Stay>,
+}
+
+#[derive(Default)]
+pub(super) struct ProcessRow {
+    pub(super) pid: Pid,
+    pub(super) name: Comm,
+    pub(super) figures: Figures,
+    pub(super) threads: Vec<ThreadRow>,
+}
+
+#[derive(Default)]
+pub(super) struct Snapshot {
+    pub(super) processes: Vec<ProcessRow>,
+    pub(super) length: Nanos,
+    pub(super) lost: u64,
+}
+
+/// Holds the latest snapshot until it is taken.
+#[derive(Clone, Default)]
+pub(super) struct Mailbox(Arc<Mutex<Option<Snapshot>>>);
+
+impl Mailbox {
+    pub(super) fn swap(&self, new: Option<Snapshot>) -> Option<Snapshot> {
+        std::mem::replace(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner), new)
+    }
+}
+
+#[derive(Default)]
+struct Account {
+    delays: Distribution,
+    waits: Arc<Vec<Waits>>,
+    now: Option<Stay>,
+}
+
+impl Account {
+    fn sort_of(&mut self, stay: &Stay) -> &mut Waits {
+        let all = Arc::make_mut(&mut self.waits);
+        let woken_by = (stay.waker.kind, stay.waker.thread.comm);
+        let waker = if stay.state == State::RunDelay {
+            (WakerKind::Unknown, Comm::default())
+        } else {
+            woken_by
+        };
+        let Stay { state, reason, .. } = *stay;
+        let found =
+            all.iter().position(|one| (one.state, one.reason, one.waker) == (state, reason, waker));
+        let index = found.unwrap_or_else(|| {
+            all.sort_by_key(|one| std::cmp::Reverse(one.total));
+            all.truncate(MOST_SORTS - 1);
+            all.push(Waits {
+                state,
+                reason,
+                waker,
+                calls: 0,
+                total: Nanos(0),
+                longest: Nanos(0),
+                stack: None,
+            });
+            all.len() - 1
+        });
+        &mut all[index]
+    }
+}
+
+struct Kinds {
+    times: Kind,
+    /// For each microstate, its part of a bar.
+    parts: Vec<usize>,
+    stay: Kind,
+    part: Kind,
+    wait: Kind,
+}
+
+#[derive(Default)]
+pub(super) struct Gatherer {
+    has_stacks: bool,
+    mailbox: Mailbox,
+    kinds: Option<Kinds>,
+    accounts: PerThread<Account>,
+    delays: FxHashMap<Pid, Distribution>,
+    processes: BTreeMap<Pid, ProcessRow>,
+    exited: usize,
+    lost: u64,
+}
+
+impl Gatherer {
+    pub(super) fn new(has_stacks: bool, mailbox: Mailbox) -> Self {
+        Self { has_stacks, mailbox, ..Self::default() }
+    }
+}
+
+impl Device for Gatherer {
+    fn sources(&self) -> Result<Sources, Error> {
+        let stacks = ["-g", "--sample-stacks"].into_iter().filter(|_| self.has_stacks);
+        // In this order, a thread's open stay comes ahead of its times.
+        Ok(vec![
+            Source::new("task-state", stacks.chain(["--wakers"])),
+            Source::new("microstate", []),
+        ])
+    }
+
+    fn init(&mut self, setup: &mut Setup) -> Outcome {
+        let times = setup.want_named("microstate:times")?;
+        let part_of = |name: &str| {
+            PARTS.iter().position(|(_, names)| names.contains(&name)).unwrap_or(PARTS.len() - 1)
+        };
+        let fields = setup
+            .offered()
+            .filter(|offer| offer.kind == times)
+            .flat_map(|offer| &offer.schema.fields);
+        let parts = fields.map(|field| part_of(&field.name)).collect();
+        let [stay, part, wait] =
+            [Stay::NAME, Stay::PART, Wait::NAME].map(|name| setup.want_named(name));
+        self.kinds = Some(Kinds { times, parts, stay: stay?, part: part?, wait: wait? });
+        setup.want(sched::LEAVE);
+        Ok(())
+    }
+
+    fn filter(&self) -> Filter {
+        let mut filter = Filter::default();
+        filter.every_cpu = true;
+        filter
+    }
+
+    fn sample(&mut self, batch: Batch, context: &mut Context) -> Outcome {
+        for event in batch.events() {
+            self.take(batch, event, context);
+        }
+        Ok(())
+    }
+
+    fn lost(&mut self, gap: &Gap, _: &mut Context) -> Outcome {
+        self.lost = self.lost.saturating_add(gap.events);
+        Ok(())
+    }
+
+    fn interval(&mut self, window: Window, _: &mut Context) -> Outcome {
+        let mut processes = std::mem::take(&mut self.processes);
+        for (pid, delays) in self.delays.drain() {
+            processes.entry(pid).and_modify(|process| process.figures.p99_delay = p99(delays));
+        }
+        self.exited = 0;
+        let processes = processes.into_values().collect();
+        self.mailbox.swap(Some(Snapshot {
+            processes,
+            length: window.end - window.start,
+            lost: self.lost,
+        }));
+        Ok(())
+    }
+}
+
+fn p99(delays: Distribution) -> Option<Nanos> {
+    delays.quantiles().map(|quantiles| quantiles.p99_ns)
+}
+
+impl Gatherer {
+    #[inline]
+    fn take(&mut self, batch: Batch, event: &Event, context: &mut Context) -> Option<()> {
+        let (kinds, account) =
+            (self.kinds.as_ref()?, self.accounts.slot(event.thread).get_or_insert_default());
+        if event.kind == kinds.stay {
+            let stay = batch.payload::<Stay>(event).filter(|stay| stay.state != State::Running)?;
+            let waits = account.sort_of(&stay);
+            (waits.calls, waits.total, waits.longest) =
+                (waits.calls + 1, waits.total + stay.duration, waits.longest.max(stay.duration));
+            if stay.state == State::RunDelay {
+                account.delays.add(stay.duration);
+                self.delays.entry(context.thread(event.thread).pid).or_default().add(stay.duration);
+            }
+        } else if event.kind == kinds.part {
+            account.now = batch.payload::<Stay>(event).filter(|stay| stay.next_state == stay.state);
+        } else if event.kind == kinds.wait {
+            let Wait { stay, stack, .. } = batch.payload(event)?;
+            let kept = &mut account.sort_of(&stay).stack;
+            if kept.as_ref().is_none_or(|(length, _)| *length < stay.duration) {
+                *kept = Some((stay.duration, context.frames(&context.stack(stack)?)));
+            }
+        } else if event.kind == kinds.times {
+            let thread = context.thread(event.thread);
+            let mut figures = Figures {
+                p99_delay: p99(std::mem::take(&mut account.delays)),
+                ..Figures::default()
+            };
+            let process = self.processes.entry(thread.pid).or_default();
+            for (time, part) in batch.bytes(event).as_chunks().0.iter().zip(&kinds.parts) {
+                figures.parts[*part] += Nanos(u64::from_ne_bytes(*time));
+                process.figures.parts[*part] += Nanos(u64::from_ne_bytes(*time));
+            }
+            if thread.is_leader() || process.pid != thread.pid {
+                (process.pid, process.name) = (thread.pid, thread.comm);
+            }
+            let now = account.now.take().filter(|stay| stay.start + stay.duration == event.time);
+            if now.is_some() || self.exited < MOST_EXITED {
+                process.threads.push(ThreadRow {
+                    thread,
+                    figures,
+                    waits: account.waits.clone(),
+                    now,
+                });
+            }
+        } else {
+            self.exited += 1;
+            self.accounts.take(event.thread);
+        }
+        Some(())
+    }
+}

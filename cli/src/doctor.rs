@@ -1,6 +1,6 @@
 //! `prof doctor`: tries each backend and feature, and says how to mend those that fail.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result};
 use prof_core::report::Report;
@@ -52,7 +52,7 @@ const FEATURES: &[Feature] = &[
     },
     Feature {
         name: "uprobes",
-        line: "trace -e uprobe:main@/proc/self/exe",
+        line: "trace -e uprobe:rexec@\"LIBC\"",
         needs: &[Uprobes, Probing],
         likes: &[],
     },
@@ -108,6 +108,7 @@ fn examine(backend: Backend, feature: &Feature) -> Finding {
 }
 
 fn attempt(backend: Backend, line: &str) -> Result<Vec<String>> {
+    let line = line.replace("LIBC", &c_library().unwrap_or_default());
     let name = line.split(' ').next().unwrap_or_default();
     let profiler = prof_core::profiler(name).with_context(|| format!("this prof has no {name}"))?;
     let device = profiler.create(&profiler.command().try_get_matches_from(line.split(' '))?)?;
@@ -118,6 +119,14 @@ fn attempt(backend: Backend, line: &str) -> Result<Vec<String>> {
     settings.backend = Some(backend);
     // Nothing is launched, so nobody is watched.
     Ok(Live::start(Scope::Launched, &needs, &settings)?.started().notes.clone())
+}
+
+/// It has names even where prof has been stripped of its own.
+fn c_library() -> Option<String> {
+    let maps = std::fs::read_to_string("/proc/self/maps").ok()?;
+    maps.split_whitespace()
+        .find(|path| path.contains("/libc.so") || path.contains("/libc-"))
+        .map(Into::into)
 }
 
 impl Finding {
@@ -177,8 +186,10 @@ fn text(findings: &[Finding]) -> String {
         lines.push(format!("{backend:8}{:20}{:8}{remarks}", finding.feature, finding.status()));
     }
     let lacks: BTreeSet<_> = findings.iter().flat_map(|finding| &finding.lacks).collect();
-    for lack in lacks {
-        lines.extend([String::new(), format!("{}:", lack.lack()), format!("  {}", lack.fix())]);
+    let mut by_fix: BTreeMap<String, Vec<&str>> = BTreeMap::new();
+    lacks.iter().for_each(|lack| by_fix.entry(lack.fix()).or_default().push(lack.lack()));
+    for (fix, lacks) in by_fix.iter().rev() {
+        lines.extend([String::new(), format!("{}:", lacks.join("; ")), format!("  {fix}")]);
     }
     lines.iter().map(|line| format!("{}\n", harmless(line.trim_end()))).collect()
 }

@@ -65,6 +65,12 @@ impl Running {
         });
     }
 
+    /// The address at which it serves metrics, once it does.
+    pub fn metrics_address(&mut self) -> String {
+        self.await_stderr("/metrics\n");
+        crate::http::served_at(&fs::read_to_string(self.path("err")).unwrap())
+    }
+
     /// Sends SIGINT, and waits for its end.
     pub fn interrupt(self) -> Finished {
         self.process.signal(Signal::INT);

@@ -2,6 +2,7 @@
 //! simulator, and a way to run the real program on workloads with known answers.
 
 pub mod command;
+pub mod http;
 pub mod plugins;
 pub mod replay;
 pub mod simulator;

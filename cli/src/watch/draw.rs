@@ -72,11 +72,11 @@ impl Painter {
         };
         let threads: usize = processes.iter().map(|process| process.threads.len()).sum();
         let paused = if view.is_paused { "PAUSED  " } else { "" };
-        let lost = if *lost > 0 { format!("  lost {lost} events") } else { String::new() };
+        let lost = if *lost > 0 { format!("  lost: {lost}") } else { String::new() };
         let notes = held_notes().as_ref().map_or(0, Vec::len);
-        let notes = if notes > 0 { format!("  notes at exit: {notes}") } else { String::new() };
+        let notes = if notes > 0 { format!("  notes: {notes}") } else { String::new() };
         format!(
-            "{paused}{} processes, {threads} threads in {} ({}){lost}{notes}",
+            "{paused}processes: {}  threads: {threads}  interval: {}  backend: {}{lost}{notes}",
             processes.len(),
             rounded(*length),
             self.backend

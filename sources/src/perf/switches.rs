@@ -42,6 +42,7 @@ pub(crate) fn open(
     notes: &mut Vec<String>,
 ) -> Result<Box<dyn Tap>> {
     ensure!(!needs.stacks.any(), "it has no stacks");
+    ensure!(!needs.all_switches, "it sees neither wakers nor other processes");
     ensure!(needs.subscriptions.is_empty(), "it has no events but the scheduler's");
     let [sleeping, blocked] =
         [State::Sleeping, State::Uninterruptible].map(|state| needs.switch_outs.contains(state));

@@ -6,6 +6,7 @@ mod footprint;
 mod plugin;
 mod replay;
 mod slowdown;
+mod soak;
 mod switch_cost;
 mod tool;
 
@@ -33,13 +34,17 @@ enum Part {
     Chaining,
     Plugin,
     Replay,
+    /// This and the next run only when named
+    Soak,
+    WhySoak,
+    Idle,
 }
 
 fn main() {
     let Arguments { parts, rounds, only } = Arguments::parse();
-    for part in
-        Part::value_variants().iter().filter(|part| parts.is_empty() || parts.contains(part))
-    {
+    for part in Part::value_variants().iter().filter(|part| {
+        parts.contains(part) || parts.is_empty() && !matches!(part, Part::Soak | Part::WhySoak)
+    }) {
         match part {
             Part::SwitchCost => switch_cost::run(rounds, &only),
             Part::Footprint => footprint::run(rounds),
@@ -47,6 +52,9 @@ fn main() {
             Part::Chaining => chaining::run(rounds),
             Part::Plugin => plugin::run(rounds),
             Part::Replay => replay::run(rounds),
+            Part::Soak => soak::metrics(),
+            Part::WhySoak => soak::why(),
+            Part::Idle => soak::idle(),
             Part::Engine => engine::run(rounds),
         }
         println!();

@@ -62,6 +62,19 @@ impl Tool {
         self.procfs().status().unwrap().vmhwm.unwrap() as f64 * 1024.0 / 1e6
     }
 
+    /// What it holds now, less the kernel's buffers, which fill in as they are first used.
+    pub(crate) fn own_megabytes(&self) -> f64 {
+        self.procfs().status().unwrap().rssanon.unwrap() as f64 * 1024.0 / 1e6
+    }
+
+    pub(crate) fn descriptors(&self) -> usize {
+        self.procfs().fd_count().unwrap()
+    }
+
+    pub(crate) fn stderr(&self) -> String {
+        fs::read_to_string(self.folder.path().join("err")).unwrap()
+    }
+
     fn procfs(&self) -> procfs::process::Process {
         procfs::process::Process::new(self.process.pid() as i32).unwrap()
     }

@@ -57,6 +57,8 @@ enum Workload {
     Rename,
     /// Names a thread "wanted" while it is blocked, which it stays
     NameBlocked { millis: u64 },
+    /// Starts this many short-lived threads, and a process with a new name for every tenth
+    Churn { threads: u64 },
     /// Two processes on one CPU pass a byte to and fro; prints each burst's time
     Storm { cpu: usize, bursts: u32, switches: u32 },
 }
@@ -205,7 +207,20 @@ fn work(workload: Workload) {
             sleeps(1, 20);
             std::fs::write(format!("/proc/self/task/{tid}/comm"), "wanted").unwrap();
         }),
+        Workload::Churn { threads } => (0..threads).for_each(churn),
         Workload::Storm { cpu, bursts, switches } => storm(cpu, bursts, switches),
+    }
+}
+
+fn churn(number: u64) {
+    let nap = || sleep(Duration::from_micros(10));
+    std::thread::spawn(nap).join().unwrap();
+    if number.is_multiple_of(10) {
+        sys::fork(0, None, || {
+            name_thread(format!("child{number}").as_bytes());
+            nap();
+        });
+        sys::wait_for_children();
     }
 }
 

@@ -9,23 +9,25 @@ use clap::error::ErrorKind;
 use clap::parser::ValueSource;
 use clap::{ArgMatches, Args, Command, FromArgMatches, ValueEnum, value_parser};
 use prof_core::{CpuSet, Nanos, Pid, Plan, Tid, TypedTime};
-use prof_sources::{Backend, Cgroups, Header, Launch, Scope, Settings, SudoUser, Target, host};
+use prof_sources::internal::{Launch, SudoUser, Target};
+use prof_sources::{Backend, Cgroups, Header, Scope, Settings, host};
 
 use crate::job::{Job, Profiling};
 use crate::metrics::{self, By, Metrics};
 use crate::output::{Format, Timestamps};
 use crate::record::{self, Record};
 use crate::timeline::{self, Timeline};
-use crate::{doctor, list, plugins, show, watch};
+use crate::{doctor, generate, list, plugins, show, watch};
 
 /// The subcommands that are no profiler.
 pub(crate) const COMMANDS: &[&str] =
-    &["doctor", "help", "list", "plugins", "record", "show", "timeline", "watch"];
+    &["doctor", "generate", "help", "list", "plugins", "record", "show", "timeline", "watch"];
 const SHORTEST_INTERVAL: Nanos = Nanos::millis(1);
 const MOST_PAGES: i64 = 65_536;
 
 pub(crate) enum Action {
     Doctor(doctor::Options),
+    Generate(generate::Options),
     List(list::Options),
     Plugins(plugins::Options),
     Run(Box<Invocation>),
@@ -206,7 +208,9 @@ pub(crate) fn command() -> Command {
     Command::new("prof")
         .version(env!("CARGO_PKG_VERSION"))
         .about(env!("CARGO_PKG_DESCRIPTION"))
-        .after_help("Start with: sudo prof task-state -- make -j4")
+        .after_help(
+            "Examples:\n  prof why -- make -j4\n  prof task-state -- make -j4\n  prof doctor",
+        )
         .subcommand_value_name("PROFILER")
         .subcommand_help_heading("Profilers")
         .subcommand_required(true)
@@ -227,6 +231,7 @@ pub(crate) fn command() -> Command {
                 }),
         )
         .subcommand(doctor::Options::augment_args(Command::new("doctor")))
+        .subcommand(generate::Options::augment_args(Command::new("generate")))
         .subcommand(list::Options::augment_args(Command::new("list")))
         .subcommand(plugins::Options::augment_args(Command::new("plugins")))
 }
@@ -262,6 +267,7 @@ pub(crate) fn parse(arguments: impl IntoIterator<Item = OsString>) -> Result<Act
     let output = || matches.get_one::<PathBuf>("output").cloned().unwrap_or_default();
     let mut job: Box<dyn Job> = match name {
         "doctor" => return doctor::Options::from_arg_matches(matches).map(Action::Doctor),
+        "generate" => return generate::Options::from_arg_matches(matches).map(Action::Generate),
         "watch" => Box::new(watch::Watch::new(watch::Options::from_arg_matches(matches)?)),
         "list" => return list::Options::from_arg_matches(matches).map(Action::List),
         "plugins" => return plugins::Options::from_arg_matches(matches).map(Action::Plugins),

@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Context, Result};
 use prof_core::report::Report;
 use prof_core::{Engine, Graph, Plan};
-use prof_sources::Requirement::{self, *};
-use prof_sources::{Backend, KernelCatalog, Live, Scope, Settings, Target};
+use prof_sources::internal::Requirement::{self, *};
+use prof_sources::internal::Target;
+use prof_sources::{Backend, KernelCatalog, Live, Scope, Settings};
 use serde_json::json;
 
 use crate::output::{Format, harmless, print};

@@ -8,6 +8,7 @@
 mod args;
 mod control;
 mod doctor;
+mod generate;
 mod job;
 mod list;
 mod live;
@@ -30,7 +31,10 @@ use args::Action;
 pub fn main() -> ExitCode {
     obey().map(ExitCode::from).unwrap_or_else(|error| {
         output::note(&format!("{error:#}"));
-        error.downcast_ref::<prof_sources::LaunchError>().map_or(1, |error| error.status()).into()
+        error
+            .downcast_ref::<prof_sources::internal::LaunchError>()
+            .map_or(1, |error| error.status())
+            .into()
     })
 }
 
@@ -44,6 +48,7 @@ fn obey() -> anyhow::Result<u8> {
     }
     match action.unwrap_or_else(|error| error.exit()) {
         Action::Doctor(options) => doctor::run(options),
+        Action::Generate(options) => generate::run(options).map(|()| 0),
         Action::List(options) => list::run(options).map(|()| 0),
         Action::Plugins(options) => plugins::list(&plugins, options),
         Action::Run(invocation) => run::run(*invocation),

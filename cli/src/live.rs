@@ -8,7 +8,8 @@ use anyhow::{Context, Result};
 use crossbeam_channel::{Receiver, after, never, select};
 use prof_core::source::Round;
 use prof_core::{Nanos, Plan};
-use prof_sources::{Backend, Header, Launched, Live, Namer, Scope, Settings, Started, host};
+use prof_sources::internal::Launched;
+use prof_sources::{Backend, Header, Live, Namer, Scope, Settings, Started, host};
 use rustix::process::Signal;
 
 use crate::args::Common;

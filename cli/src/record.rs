@@ -12,7 +12,8 @@ use prof_core::{
     Batch, Context, Device, Error, Filter, Kind, Nanos, Outcome, Plan, Setup, Source, Sources,
     State, TypedTime, sched,
 };
-use prof_sources::{Available, Header, Input, Recorder, RecordingFile, host};
+use prof_sources::internal::{Available, Recorder, RecordingFile};
+use prof_sources::{Header, Input, host};
 
 use crate::job::{Job, Printing, RunEngine};
 use crate::output::note;

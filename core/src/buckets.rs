@@ -25,14 +25,25 @@ impl Buckets {
         bounds
     };
 
-    pub(crate) fn add_sorted(&mut self, mut durations: &[Nanos]) {
-        while let Some(first) = durations.first() {
-            let bucket = Self::BOUNDS.partition_point(|bound| bound < first);
-            let bound = Self::BOUNDS.get(bucket).copied().unwrap_or(Nanos::NEVER);
-            let count = durations.partition_point(|duration| *duration <= bound);
-            self.0[bucket] += count as u64;
-            durations = &durations[count..];
+    /// By a duration's leading zeros: the first bucket that it can be in, and that one's bound. No
+    /// two bounds have as many, so it is in that one or the next.
+    const FIRST: [(usize, Nanos); 65] = {
+        let (mut table, mut zeros) = ([(BOUNDS, Nanos::NEVER); 65], 0);
+        while zeros <= 64 {
+            let mut index = BOUNDS;
+            while index > 0 && Self::BOUNDS[index - 1].0.leading_zeros() <= zeros {
+                index -= 1;
+                table[zeros as usize] = (index, Self::BOUNDS[index]);
+            }
+            zeros += 1;
         }
+        table
+    };
+
+    #[inline]
+    pub(crate) fn add(&mut self, duration: Nanos) {
+        let (bucket, bound) = Self::FIRST[duration.0.leading_zeros() as usize];
+        self.0[bucket + usize::from(duration > bound)] += 1;
     }
 }
 
@@ -50,7 +61,9 @@ mod tests {
     #[test]
     fn a_bound_belongs_to_its_own_bucket() {
         let mut buckets = Buckets::default();
-        buckets.add_sorted(&[0, 1_000, 1_001, 5_000, 100_000_000_000, u64::MAX].map(Nanos));
+        for duration in [0, 1_000, 1_001, 5_000, 100_000_000_000, u64::MAX] {
+            buckets.add(Nanos(duration));
+        }
         assert_eq!((&buckets.0[..4], &buckets.0[24..]), (&[2, 1, 1, 0][..], &[1, 1][..]));
     }
 }

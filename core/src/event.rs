@@ -140,6 +140,8 @@ pub enum GapCause {
     Failure,
     /// A part of a file could not be read.
     Damaged,
+    /// The CPU came online during the run, and was not being watched.
+    Hotplug,
 }
 
 impl GapCause {

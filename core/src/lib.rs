@@ -57,6 +57,7 @@ mod distribution;
 mod engine;
 mod event;
 mod names;
+mod network;
 mod order;
 mod registry;
 pub mod report;
@@ -79,6 +80,7 @@ pub use distribution::{Distribution, Quantiles};
 pub use engine::{Counters, Engine, Graph, NodeId, Plan};
 pub use event::{Batch, Event, Gap, GapCause, Kind, Payload};
 pub use names::{Comm, NameFilter};
+#[doc(hidden)]
 pub use order::Sorter;
 pub use registry::{Profiler, profiler, profilers};
 pub use schema::{Extent, Field, FieldType, FieldValue, Integer, Names, Schema};

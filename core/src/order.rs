@@ -4,20 +4,27 @@
 //! the watermark; then a merge releases everything up to the watermark by (time, buffer, place
 //! in the buffer). An empty lane holds nothing back. A record that arrives below an earlier
 //! watermark keeps its time and comes out first, so the caller can tell that it is late.
-
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
-use std::collections::binary_heap::PeekMut;
+//!
+//! The merge sorts a number for each record, which holds its time and its lane. Unlike a heap, that
+//! takes no branch that depends on the times, and costs the same for any number of lanes.
 
 use crate::Nanos;
 use crate::source::{Record, Round, Timed};
+
+/// A turn's lower bits are its lane, and its upper ones its time since the earliest record's.
+const LANE_BITS: u32 = 18;
+const LONGEST_SPAN: Nanos = Nanos(u64::MAX >> LANE_BITS);
+/// Up to this many lanes, merging their runs is faster than sorting by digits.
+const FEW_LANES: usize = 6;
+const GROUP: usize = 64;
+const DIGIT_BITS: u32 = 9;
 
 /// Merges rounds into one stream in time order.
 #[derive(Debug)]
 pub struct Sorter<R = Record> {
     lanes: Vec<Lane<R>>,
-    /// The first unreleased record of each lane that has one due, as time and lane in one number.
-    heads: BinaryHeap<Reverse<u128>>,
+    /// The numbers of the records that are due, and room for sorting them.
+    turns: [Vec<u64>; 2],
     watermark: Nanos,
 }
 
@@ -29,7 +36,7 @@ struct Lane<R> {
 
 impl<R> Default for Sorter<R> {
     fn default() -> Self {
-        Self { lanes: Vec::new(), heads: BinaryHeap::new(), watermark: Nanos(0) }
+        Self { lanes: Vec::new(), turns: Default::default(), watermark: Nanos(0) }
     }
 }
 
@@ -47,6 +54,12 @@ impl<R: Timed> Sorter<R> {
     /// Takes the round's records, leaving it empty for reuse, and releases those that are due.
     #[inline]
     pub fn merge(&mut self, round: &mut Round<R>, mut release: impl FnMut(&R)) {
+        self.merge_in_groups(round, |group| group.iter().for_each(|record| release(record)));
+    }
+
+    /// The same, a few at a time.
+    #[inline]
+    pub(crate) fn merge_in_groups(&mut self, round: &mut Round<R>, mut release: impl FnMut(&[&R])) {
         self.watermark = self.watermark.max(round.watermark);
         if self.lanes.len() < round.buffers.len() {
             self.lanes
@@ -56,23 +69,72 @@ impl<R: Timed> Sorter<R> {
             lane.add(buffer);
         }
 
-        let watermark = self.watermark;
-        let lanes = self.lanes.iter().enumerate();
-        self.heads.extend(lanes.filter_map(|(index, lane)| lane.head(index, watermark)));
-        while let Some(mut head) = self.heads.peek_mut() {
-            let index = head.0 as u64 as usize;
-            let lane = &mut self.lanes[index];
-            release(&lane.records[lane.released]);
-            lane.released += 1;
-            match lane.head(index, watermark) {
-                Some(next) => *head = next,
-                None => drop(PeekMut::pop(head)),
+        while self.line_up() {
+            let (records, mut released): (Vec<_>, Vec<_>) =
+                self.lanes.iter_mut().map(|lane| (&lane.records[..], &mut lane.released)).unzip();
+            let mut group = Vec::with_capacity(GROUP);
+            for turns in self.turns[0].chunks(GROUP) {
+                group.clear();
+                group.extend(turns.iter().map(|turn| {
+                    let lane = (turn % (1 << LANE_BITS)) as usize;
+                    *released[lane] += 1;
+                    &records[lane][*released[lane] - 1]
+                }));
+                release(&group);
             }
         }
-
         for lane in &mut self.lanes {
             lane.records.drain(..std::mem::take(&mut lane.released));
         }
+    }
+
+    /// Sorts the turns of the next records that are due. Returns whether there are any.
+    fn line_up(&mut self) -> bool {
+        let firsts =
+            self.lanes.iter().filter_map(|lane| lane.records.get(lane.released).map(R::time));
+        let Some(earliest) = firsts.min().filter(|time| *time <= self.watermark) else {
+            return false;
+        };
+        let (latest, [turns, spare]) =
+            (self.watermark.min(earliest + LONGEST_SPAN), &mut self.turns);
+        let (mut runs, mut highest) = (0, 0);
+        turns.clear();
+        for (index, lane) in (0..).zip(&self.lanes) {
+            let (waiting, before) =
+                (lane.records[lane.released..].iter().map(R::time), turns.len());
+            turns.extend(
+                waiting
+                    .take_while(|time| *time <= latest)
+                    .map(|time| (time.0 - earliest.0) << LANE_BITS | index),
+            );
+            runs += usize::from(turns.len() > before);
+            highest |= turns.last().copied().unwrap_or(0);
+        }
+        if runs <= FEW_LANES || turns.len() < 1 << DIGIT_BITS {
+            turns.sort();
+        } else {
+            for shift in
+                (LANE_BITS..u64::BITS - highest.leading_zeros()).step_by(DIGIT_BITS as usize)
+            {
+                sort_by_digit(turns, spare, shift);
+                std::mem::swap(turns, spare);
+            }
+        }
+        true
+    }
+}
+
+/// It keeps the order of equals.
+fn sort_by_digit(numbers: &[u64], sorted: &mut Vec<u64>, shift: u32) {
+    let digit = |number: u64| (number >> shift) as usize % (1 << DIGIT_BITS);
+    let mut places = [0; 1 << DIGIT_BITS];
+    numbers.iter().for_each(|number| places[digit(*number)] += 1);
+    places.iter_mut().fold(0, |before, place| before + std::mem::replace(place, before));
+    sorted.resize(numbers.len(), 0);
+    for number in numbers {
+        let place = &mut places[digit(*number)];
+        sorted[*place] = *number;
+        *place += 1;
     }
 }
 
@@ -84,11 +146,5 @@ impl<R: Timed> Lane<R> {
         if !self.records[unchecked..].is_sorted_by_key(R::time) {
             self.records.sort_by_key(R::time);
         }
-    }
-
-    #[inline]
-    fn head(&self, index: usize, watermark: Nanos) -> Option<Reverse<u128>> {
-        let time = self.records.get(self.released)?.time();
-        (time <= watermark).then_some(Reverse(u128::from(time.0) << 64 | index as u128))
     }
 }

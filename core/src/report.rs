@@ -129,6 +129,7 @@ impl Row {
     }
 
     /// The same, from fields that are JSON already.
+    #[doc(hidden)]
     pub fn from_fields(layout: &'static Layout, fields: Map<String, Value>) -> Result<Self, Error> {
         if fields.contains_key("type") {
             return Err(Error::new("a row cannot have a field called `type`"));

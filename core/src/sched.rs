@@ -53,6 +53,7 @@ pub(crate) fn stack_kind(moment: Moment) -> Option<Kind> {
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, NoUninit, CheckedBitPattern,
 )]
 #[repr(u8)]
+#[non_exhaustive]
 pub enum Reason {
     /// It is not blocked, or the source does not say.
     #[default]
@@ -237,6 +238,7 @@ impl Serialize for Waker {
 }
 
 /// Each of the kinds above, with its schema.
+#[doc(hidden)]
 pub fn kinds() -> impl Iterator<Item = (Kind, Schema)> {
     (0..).map(Kind).zip(schemas())
 }

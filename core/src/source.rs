@@ -183,6 +183,7 @@ pub struct TracedEvents {
 
 /// Which switches a source delivers. It tells the engine when a break in the chain is a loss.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Coverage {
     /// All of them, as far as devices asked for those outside the scope.
     Everything,
@@ -347,7 +348,8 @@ impl Record {
     }
 }
 
-/// Something that a [`Sorter`](crate::Sorter) can order.
+/// Something that a sorter can order.
+#[doc(hidden)]
 pub trait Timed {
     /// When it happened.
     fn time(&self) -> Nanos;
@@ -361,6 +363,7 @@ impl Timed for Record {
 }
 
 /// Is shown the records of a run in their order, as a recorder needs them.
+#[doc(hidden)]
 pub trait Witness {
     /// The engine has just dealt with this record. It was of use unless it is a switch, wakeup or
     /// traced event that no device took.
@@ -368,6 +371,7 @@ pub trait Witness {
 }
 
 /// What the engine knows at that moment.
+#[doc(hidden)]
 pub trait Knowledge {
     /// A live thread, with its membership.
     fn sighting(&self, key: TaskKey) -> Option<Sighting>;

@@ -94,7 +94,7 @@ impl StateSet {
 
     /// These and `others`.
     #[must_use]
-    pub const fn union(self, others: Self) -> Self {
+    pub(crate) const fn union(self, others: Self) -> Self {
         Self(self.0 | others.0)
     }
 

@@ -108,6 +108,9 @@ pub(crate) trait Tap: Send {
     /// The stacks that drains have found, for the caller to take.
     fn captures(&mut self) -> &mut Vec<Capture>;
 
+    /// Starts to watch a CPU that has come online, if it can.
+    fn welcome(&mut self, cpu: Cpu) -> Welcome;
+
     /// Whether something happened that only a census can make sense of. Asking clears it.
     fn take_census_request(&mut self) -> bool {
         false
@@ -116,6 +119,14 @@ pub(crate) trait Tap: Send {
     /// Lists live threads. Of processes not in `only`, the main thread is enough. If that takes
     /// long, it drains into `round` meanwhile.
     fn list_threads(&mut self, only: Option<&[Pid]>, round: &mut Round) -> Result<Vec<Listing>>;
+}
+
+/// From when a backend watches a CPU that has come online.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Welcome {
+    AllAlong,
+    FromNow,
+    Never,
 }
 
 /// A backend lacks a privilege.

@@ -5,8 +5,9 @@ use globset::Glob;
 use prof_core::source::{Catalog, Origin};
 use prof_core::{Error, FieldType, Schema};
 
+use crate::internal::Target;
 use crate::tracefs::{Format, Tracefs};
-use crate::{Target, calls, probes};
+use crate::{calls, probes};
 
 /// A probe's fields start after those that every event has.
 const PROBE_FIELDS: usize = 8;
@@ -20,6 +21,7 @@ pub struct KernelCatalog {
 
 impl KernelCatalog {
     /// One that finds functions in these programs.
+    #[doc(hidden)]
     pub fn of(target: Target) -> Self {
         Self { tracefs: None, target }
     }

@@ -10,6 +10,8 @@ use rustix::process::{Resource, getrlimit, setrlimit};
 use rustix::thread::CapabilitySet;
 use rustix::time::{ClockId, clock_gettime};
 
+pub(crate) const ONLINE_CPUS: &str = "/sys/devices/system/cpu/online";
+
 /// The kernel's monotonic clock, which stamps every event.
 pub fn now() -> Nanos {
     // A time namespace shifts what we read, but not the kernel's stamps.
@@ -49,7 +51,7 @@ pub(crate) fn cpu_hertz() -> Result<Vec<Option<u64>>> {
 
 /// The CPUs that are running now.
 pub fn online_cpus() -> Result<CpuSet> {
-    cpu_list("/sys/devices/system/cpu/online")
+    cpu_list(ONLINE_CPUS)
 }
 
 /// The CPUs that could ever run.

@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal, WaitOptions};
 
-use crate::SudoUser;
+use crate::internal::SudoUser;
 
 /// How to start a command.
 #[derive(Debug, Default)]

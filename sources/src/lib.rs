@@ -2,8 +2,7 @@
 //!
 //! A [`Scope`] says whom to watch and the engine's needs say for what. A [`Live`] source opens a
 //! [`Backend`] for them, and a thread of its own turns the kernel's buffers into rounds of records
-//! for the engine. A [`Recorder`] writes those to a file, and an [`Input`] reads such a file, or
-//! another tool's.
+//! for the engine. An [`Input`] reads them from a recording, or from another tool's trace.
 //!
 //! ```no_run
 //! use prof_core::source::Needs;
@@ -22,7 +21,9 @@ mod calls;
 mod catalog;
 mod census;
 mod cgroups;
+#[doc(hidden)]
 pub mod host;
+mod hotplug;
 mod input;
 mod launch;
 mod live;
@@ -38,14 +39,21 @@ mod tracefs;
 mod user;
 
 pub use backend::{Backend, Settings};
-pub use calls::Target;
 pub use catalog::KernelCatalog;
 pub use cgroups::Cgroups;
-pub use input::{Available, Caveats, Chunk, Clock, Header, Input, Replay};
-pub use launch::{Launch, LaunchError, Launched};
+pub use input::{Chunk, Header, Input, Replay};
 pub use live::{Live, Started};
-pub use recording::{Recorder, RecordingFile, Written};
-pub use requirements::Requirement;
-pub use scope::{Resumed, Scope};
+pub use scope::Scope;
 pub use stacks::Namer;
-pub use user::SudoUser;
+
+/// For prof's own command line. None of it is promised to anyone else.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::calls::Target;
+    pub use crate::input::{Available, Caveats, Clock};
+    pub use crate::launch::{Launch, LaunchError, Launched};
+    pub use crate::recording::{Recorder, RecordingFile, Written};
+    pub use crate::requirements::Requirement;
+    pub use crate::scope::Resumed;
+    pub use crate::user::SudoUser;
+}

@@ -14,10 +14,11 @@ use std::thread::JoinHandle;
 use anyhow::{Context, Result};
 use crossbeam_channel::{Receiver, Sender, TryRecvError, bounded};
 use prof_core::source::{CensusEntry, Coverage, Needs, Origin, Record, Round, What};
-use prof_core::{Cpu, Nanos, Pid};
+use prof_core::{Cpu, GapCause, Nanos, Pid};
 use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
 
 use crate::backend::{self, CENSUS_BUFFER, Opened, Tap};
+use crate::hotplug::Hotplug;
 use crate::perf::{self, TracedTap};
 use crate::stacks::Stacks;
 use crate::{Backend, Scope, Settings, host};
@@ -72,6 +73,7 @@ impl Live {
             needs.subscriptions.iter().any(|wanted| matches!(wanted.origin, Origin::Site { .. }));
         // If that fails, so will the probes themselves, with a better message.
         let probe_cost = has_sites.then(|| crate::calls::measure_cost().ok()).flatten();
+        let hotplug = Hotplug::start()?;
         let Opened { backend, tap, passed_over, mut notes } =
             backend::open(&scope, needs, settings)?;
         let stacks = needs
@@ -102,6 +104,7 @@ impl Live {
             period: settings.period,
             signals: signals.clone(),
             next_census: Nanos(0),
+            hotplug,
         };
         let mut first = Round::default();
         let entries = reader.census(started.time, true, only.as_deref(), &mut first)?;
@@ -173,6 +176,7 @@ struct Reader {
     period: Nanos,
     signals: Arc<Signals>,
     next_census: Nanos,
+    hotplug: Hotplug,
 }
 
 impl Reader {
@@ -229,6 +233,11 @@ impl Reader {
         if let Some(stacks) = &mut self.stacks {
             stacks.pass_on(self.tap.captures(), now, round)?;
         }
+        let missed = [
+            self.traced.as_ref().map(|_| GapCause::Traced),
+            self.stacks.as_ref().map(|_| GapCause::Stacks),
+        ];
+        self.hotplug.follow(self.tap.as_mut(), missed, round)?;
         if self.tap.take_census_request() {
             self.signals.census.store(true, Relaxed);
         }

@@ -39,6 +39,7 @@ pub struct Resumed {
 
 impl Scope {
     /// The same scope for after a pause, given the threads that were alive before.
+    #[doc(hidden)]
     pub fn resumed(&self, threads: &[Sighting]) -> Self {
         let children = match self {
             Self::System | Self::Cgroups(_) => return self.clone(),
@@ -67,6 +68,7 @@ impl Scope {
     }
 
     /// Whether it is of chosen processes and threads, all of which have gone.
+    #[doc(hidden)]
     pub fn has_gone(&self) -> bool {
         let Self::Attached { pids, tids, .. } = self else { return false };
         let mut all = pids.iter().map(|pid| Tid(pid.0)).chain(tids.iter().copied());

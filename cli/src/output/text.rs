@@ -216,6 +216,14 @@ impl TextWriter {
             } else {
                 String::new()
             };
+            if events == 0 && matches!(cause, GapCause::Stacks | GapCause::Traced) {
+                let what = if cause == GapCause::Stacks { "stacks" } else { "events" };
+                writeln!(
+                    out,
+                    "{what} may be missing{place}: a buffer was nearly full, or the CPU came online during the run"
+                )?;
+                continue;
+            }
             if cause == GapCause::Stacks {
                 writeln!(
                     out,
@@ -230,6 +238,7 @@ impl TextWriter {
                 }
                 GapCause::Overflow | GapCause::Traced => "the buffer was full (try a larger -m)",
                 GapCause::Damaged => "that part of the file is damaged",
+                GapCause::Hotplug => "it came online during the run",
                 GapCause::Late => "they arrived too late to be put in order",
                 GapCause::Unreported => "the kernel did not trace some switches",
                 _ => "the kernel did not deliver them",

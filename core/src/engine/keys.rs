@@ -41,6 +41,12 @@ impl Keys {
             .then_some(Handle { id: ThreadId(slot as u32 >> 2), is_member: slot & 2 != 0 })
     }
 
+    /// Reads the memory that [`get`](Self::get) will.
+    #[inline]
+    pub(super) fn touch(&self, key: TaskKey) -> u64 {
+        self.recent[key.0 as usize % SLOTS]
+    }
+
     #[inline(never)]
     fn get_slowly(&self, key: TaskKey) -> Option<Handle> {
         self.all.get(&key).copied()

@@ -122,6 +122,7 @@ impl<O: Output> Engine<O> {
     }
 
     /// Sets who is shown the records.
+    #[doc(hidden)]
     pub fn show_records_to(&mut self, witness: Box<dyn Witness>) {
         self.run.witness = Some(witness);
     }
@@ -146,7 +147,10 @@ impl<O: Output> Engine<O> {
 
     /// Takes a round's records, leaving it empty, and runs up to its watermark.
     pub fn feed(&mut self, round: &mut Round) {
-        self.sorter.merge(round, |record| self.run.take(record));
+        self.sorter.merge_in_groups(round, |group| {
+            self.run.intake.devices.threads.warm_up(group);
+            group.iter().for_each(|record| self.run.take(record));
+        });
         self.run.end_round(self.sorter.watermark());
     }
 
@@ -183,12 +187,14 @@ impl<O: Output> Engine<O> {
 
     /// Has every thread leave the scope, and forgets the records that are waiting, so that the
     /// source can be closed. Returns the live threads, with the memberships that they had.
+    #[doc(hidden)]
     pub fn pause(&mut self) -> Vec<Sighting> {
         self.sorter = Sorter::default();
         self.run.intake.pause()
     }
 
     /// Goes on with a new source, whose events are on from `time`, when it takes a census.
+    #[doc(hidden)]
     pub fn resume(&mut self, time: Nanos) {
         self.run.end_round(time);
         self.run.start = time;

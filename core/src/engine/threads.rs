@@ -4,8 +4,11 @@ use rustc_hash::FxHashMap;
 use slab::Slab;
 
 use super::keys::{Handle, Keys};
-use crate::source::{Membership, Sighting, TaskKey};
+use crate::source::{Membership, Record, Sighting, TaskKey, What};
 use crate::{Comm, Nanos, Pid, Thread, ThreadId, Tid};
+
+/// The keys of this many stay in the processor's cache.
+const CACHED_THREADS: usize = 4_096;
 
 #[derive(Debug, Default)]
 pub(super) struct Threads {
@@ -63,6 +66,19 @@ impl Threads {
     #[inline(always)]
     pub(super) fn handle(&self, key: TaskKey) -> Option<Handle> {
         self.by_key.get(key)
+    }
+
+    /// With many threads, finding each is a cache miss. Made together, the misses overlap.
+    #[inline]
+    pub(super) fn warm_up(&self, records: &[&Record]) {
+        if self.live() < CACHED_THREADS {
+            return;
+        }
+        let keys = records.iter().map(|record| match record.what {
+            What::Switch { next: key, .. } | What::Wakeup(key) => key,
+            _ => TaskKey::IDLE,
+        });
+        std::hint::black_box(keys.fold(0, |all, key| all ^ self.by_key.touch(key)));
     }
 
     /// Makes the thread's key lead to it. Returns the thread that it led to.

@@ -2,6 +2,10 @@
 //!
 //! [`Plugins`] takes files by name and by search. Each is checked before any of its code runs,
 //! then its table is, and then its profilers join the registry, where they look like any other.
+//!
+//! This crate's Rust API is for prof alone.
+
+#![doc(hidden)]
 
 mod device;
 mod elf;

@@ -55,7 +55,7 @@ impl Microstate {
             Reason::Fault => Self::Fault,
             Reason::Stopped => Self::Stopped,
             Reason::Quota => Self::Runqueue,
-            Reason::Other | Reason::None => Self::Other,
+            _ => Self::Other,
         }
     }
 }

@@ -31,6 +31,13 @@ use waits::Waits;
 
 prof_core::register_profiler!("task-state", Options => TaskState, Stay::schema(true), Wait::schema(true), Stay::part_schema(true), UnknownTime::schema(), raw(0), raw(1), raw(2));
 
+/// With `--perins`, this many threads can have statistics at their full size and precision.
+const FULL_SIZE_THREADS: usize = 256;
+/// Between two shrinkings come this many stays, and this many more for each thread.
+const STAYS_BETWEEN_SHRINKINGS: (usize, usize) = (65_536, 16);
+/// The rows of this many exited threads are reported without waiting for the window's end.
+const MOST_EXITED: usize = 4_096;
+
 fn raw(index: usize) -> Schema {
     family::raw_events()[index].1.clone()
 }
@@ -53,8 +60,13 @@ struct TaskState {
     /// With `--perins`: the threads that left the scope in this window, and may come back.
     away: BTreeMap<(Pid, Tid), (Thread, Box<Statistics>)>,
     had_threads: bool,
+    /// With `--perins`: how many more stays are added before threads' statistics are shrunk.
+    until_shrinking: usize,
+    window_start: Nanos,
 }
 
+/// Aligned so as to lie in one cache line.
+#[repr(align(32))]
 struct Watched {
     track: Track,
     statistics: Option<Box<Statistics>>,
@@ -83,10 +95,22 @@ impl Device for TaskState {
         filter
     }
 
+    fn enabled(&mut self, context: &mut Context) -> Outcome {
+        self.window_start = context.now();
+        Ok(())
+    }
+
     fn sample(&mut self, batch: Batch, context: &mut Context) -> Outcome {
+        if self.family.options.perins {
+            self.bound_memory(batch, context)?;
+        }
         self.family.forward_raw(batch, context);
         let follows_waits = self.family.threshold != Nanos::NEVER || self.family.options.wakers;
         let only_counts = self.family.only_counts;
+        // With many threads each is a cache miss. Here those overlap, and below they could not.
+        std::hint::black_box(
+            batch.events().iter().filter(|event| self.threads.get(event.thread).is_some()).count(),
+        );
         for event in batch.events() {
             let Event { time, cpu, thread, .. } = *event;
             let Some(Watched { track, .. }) = self.threads.get_mut(thread) else {
@@ -134,6 +158,7 @@ impl Device for TaskState {
     }
 
     fn interval(&mut self, window: Window, context: &mut Context) -> Outcome {
+        self.window_start = window.end;
         let family = &self.family;
         if family.is_source {
             for (id, watched) in self.threads.iter_mut() {
@@ -195,6 +220,30 @@ impl Device for TaskState {
 }
 
 impl TaskState {
+    fn bound_memory(&mut self, batch: Batch, context: &mut Context) -> Outcome {
+        self.until_shrinking = self.until_shrinking.saturating_sub(batch.events().len());
+        if self.until_shrinking == 0 {
+            let all =
+                self.threads.iter_mut().filter_map(|(_, watched)| watched.statistics.as_mut());
+            let all: Vec<_> = all.collect();
+            self.until_shrinking =
+                STAYS_BETWEEN_SHRINKINGS.0 + STAYS_BETWEEN_SHRINKINGS.1 * all.len();
+            if all.len() > FULL_SIZE_THREADS {
+                all.into_iter().for_each(|statistics| statistics.shrink());
+            }
+        }
+        if let Some(next) = batch.events().first().filter(|_| self.exited.len() >= MOST_EXITED) {
+            let so_far = Window { start: self.window_start, end: next.time };
+            self.exited.sort_by_key(|(thread, _)| (thread.pid, thread.tid));
+            self.family.had_stays.set(true);
+            context.report(Report::Heading(so_far, context.process()));
+            for (thread, figures) in self.exited.drain(..) {
+                rows::report_figures(context, so_far, Some(thread), figures)?;
+            }
+        }
+        Ok(())
+    }
+
     #[cold]
     fn enter(&mut self, event: &Event, context: &Context) {
         let thread = context.thread(event.thread);

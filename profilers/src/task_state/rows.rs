@@ -44,6 +44,10 @@ impl Statistics {
         self.0[state as usize].add(duration);
     }
 
+    pub(super) fn shrink(&mut self) {
+        self.0.iter_mut().for_each(Distribution::shrink);
+    }
+
     pub(super) fn figures(self) -> Figures {
         let by_state = State::ALL.iter().zip(self.0);
         by_state.filter_map(|(state, lengths)| Some((*state, lengths.quantiles()?))).collect()

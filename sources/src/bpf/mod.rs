@@ -15,9 +15,9 @@ use aya::Ebpf;
 use aya::maps::{Map, MapData, RingBuf};
 use aya::programs::{Iter, Program};
 use prof_core::source::{Coverage, Membership, Needs, Record, Round};
-use prof_core::{Gap, GapCause, Nanos, Pid, StateSet};
+use prof_core::{Cpu, Gap, GapCause, Nanos, Pid, StateSet};
 
-use crate::backend::{SHARED_BUFFER, Tap, Unprivileged};
+use crate::backend::{SHARED_BUFFER, Tap, Unprivileged, Welcome};
 use crate::census::Listing;
 use crate::stacks::Capture;
 use crate::{Scope, Settings, host, perf};
@@ -181,6 +181,10 @@ impl Tap for BpfTap {
         self.rings.drain(round);
         round.buffer(SHARED_BUFFER).extend(self.take_skipped()?.map(Record::gap));
         Ok(())
+    }
+
+    fn welcome(&mut self, _: Cpu) -> Welcome {
+        Welcome::AllAlong
     }
 
     fn captures(&mut self) -> &mut Vec<Capture> {

@@ -27,6 +27,7 @@ pub struct Header {
     /// Each CPU's frequency at the start.
     pub cpu_hz: Vec<Option<u64>>,
     /// What its times are.
+    #[doc(hidden)]
     pub clock: Clock,
     /// Whether it has every thread's events.
     pub whole_system: bool,
@@ -39,6 +40,7 @@ pub struct Header {
     /// What a pair of probes added to a call, if functions were probed.
     pub probe_cost_ns: Option<u64>,
     /// What a reader must know of it.
+    #[doc(hidden)]
     pub caveats: Caveats,
     pub(crate) has_all_switches: bool,
     /// Whether it has the switches of threads outside its scope too.

@@ -115,6 +115,7 @@ impl Input {
     }
 
     /// The kernel's events that it has.
+    #[doc(hidden)]
     pub fn events(&self) -> &[Available] {
         &self.opened.events
     }

@@ -20,9 +20,9 @@ use std::os::fd::BorrowedFd;
 
 use anyhow::Result;
 use prof_core::source::{Coverage, Needs, Round};
-use prof_core::{Nanos, Pid, Tid};
+use prof_core::{Cpu, Nanos, Pid, Tid};
 
-use crate::backend::{STACK_BUFFER, Tap, buffer_of};
+use crate::backend::{STACK_BUFFER, Tap, Welcome, buffer_of};
 use crate::census::{self, Listing};
 use crate::reasons::{self, FunctionClues};
 use crate::stacks::Capture;
@@ -49,6 +49,9 @@ pub(crate) const SLACK: Nanos = Nanos::millis(20);
 
 struct PerfTap {
     buffers: Vec<(CpuBuffer, Timers)>,
+    /// For a CPU that comes online: the events, and its ring's size and wake level.
+    plans: Vec<EventPlan>,
+    ring: (usize, usize),
     stacks: Option<StackBuffers>,
     captures: Vec<Capture>,
     decoder: Decoder,
@@ -90,6 +93,8 @@ pub(crate) fn open(
     let stacks = needs.stacks.of_waits_or_samples().then(open_stacks).transpose()?;
     Ok(Box::new(PerfTap {
         buffers,
+        plans,
+        ring: (sizes.wanted, settings.wake_level(sizes.wanted)),
         stacks,
         captures: Vec::new(),
         decoder,
@@ -183,6 +188,15 @@ impl Tap for PerfTap {
             stacks.drain(&self.decoder.keys, &mut self.captures, round.buffer(STACK_BUFFER))?;
         }
         Ok(())
+    }
+
+    fn welcome(&mut self, cpu: Cpu) -> Welcome {
+        let Ok(buffer) = open::buffer_on(cpu, &self.plans, self.ring) else {
+            return Welcome::Never;
+        };
+        self.buffers.retain(|(old, _)| old.cpu != cpu);
+        self.buffers.push((buffer, Timers::default()));
+        Welcome::FromNow
     }
 
     fn captures(&mut self) -> &mut Vec<Capture> {

@@ -146,6 +146,17 @@ pub(super) fn buffers(
     Ok(buffers)
 }
 
+/// The same for one more CPU.
+pub(super) fn buffer_on(
+    cpu: Cpu,
+    plans: &[EventPlan],
+    (size, wake_level): (usize, usize),
+) -> Result<CpuBuffer> {
+    let (events, ring) = open_on(cpu, plans, size, wake_level)?;
+    events.iter().try_for_each(PerfEvent::enable)?;
+    Ok(CpuBuffer::new(cpu, events, ring, Contents::EVENTS))
+}
+
 fn open_on(
     cpu: Cpu,
     plans: &[EventPlan],

@@ -12,12 +12,12 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use perf_event_open_sys::bindings as abi;
 use prof_core::sched::Reason;
 use prof_core::source::{Coverage, Membership, Needs, Record, Round, Sighting, TaskKey, What};
-use prof_core::{Comm, Nanos, Pid, State, Thread, Tid};
+use prof_core::{Comm, Cpu, Nanos, Pid, State, Thread, Tid};
 use rustc_hash::FxHashMap;
 
 use super::buffer::{Contents, CpuBuffer, RawRecord};
 use super::open::{self, EventPlan, Sizes};
-use crate::backend::{Tap, Unprivileged, buffer_of};
+use crate::backend::{Tap, Unprivileged, Welcome, buffer_of};
 use crate::census::{self, Listing};
 use crate::stacks::Capture;
 use crate::{Scope, Settings, host};
@@ -234,6 +234,12 @@ impl Tap for SwitchTap {
         }
         self.name_newborns(round, &starts);
         Ok(())
+    }
+
+    /// A thread's events, unlike a CPU's, outlast its being offline.
+    fn welcome(&mut self, cpu: Cpu) -> Welcome {
+        let has_events = self.buffers.iter().any(|(buffer, _)| buffer.cpu == cpu);
+        if has_events { Welcome::AllAlong } else { Welcome::Never }
     }
 
     fn captures(&mut self) -> &mut Vec<Capture> {

@@ -68,7 +68,7 @@ const MOMENTS: [Moment; 5] = {
     use Moment::*;
     [Leaving, Resuming, Waking, Sampled, Traced]
 };
-const CAUSES: [GapCause; 8] = {
+const CAUSES: [GapCause; 9] = {
     use GapCause::*;
-    [Overflow, Late, Skipped, Unreported, Stacks, Traced, Failure, Damaged]
+    [Overflow, Late, Skipped, Unreported, Stacks, Traced, Failure, Damaged, Hotplug]
 };

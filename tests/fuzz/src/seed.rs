@@ -2,7 +2,8 @@
 
 use prof_core::{Engine, Graph, Plan};
 use prof_plugin::testing::device;
-use prof_sources::{Input, Recorder, RecordingFile, Scope};
+use prof_sources::internal::{Recorder, RecordingFile};
+use prof_sources::{Input, Scope};
 
 pub(crate) fn rewrite() {
     let input = Input::open("-".as_ref()).unwrap();

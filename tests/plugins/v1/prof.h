@@ -151,6 +151,8 @@ struct prof_host;
 
 #define PROF_GAP_DAMAGED 7
 
+#define PROF_GAP_HOTPLUG 8
+
 // An integer of `size` bytes.
 #define PROF_FIELD_INTEGER 0
 

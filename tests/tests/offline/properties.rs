@@ -171,7 +171,7 @@ proptest! {
     }
 
     #[test]
-    fn quantiles_are_within_half_a_percent_in_rank(seed: u64, count in 200..400_000usize, shape in 0..6u8) {
+    fn quantiles_are_as_close_in_rank_as_promised(seed: u64, shrinks: bool, count in 200..400_000usize, shape in 0..6u8) {
         let mut random = SmallRng::seed_from_u64(seed);
         // The hard case for two humps is a valley right beside a quantile.
         let low_share = [0.5, 0.95, 0.99][seed as usize % 3] + random.random_range(-0.01..0.01);
@@ -186,14 +186,23 @@ proptest! {
             values.sort();
         }
         let mut distribution = Distribution::default();
-        values.iter().for_each(|value| distribution.add(Nanos(*value)));
+        for some in values.chunks(random.random_range(10..5_000)) {
+            some.iter().for_each(|value| distribution.add(Nanos(*value)));
+            if shrinks {
+                distribution.shrink();
+            }
+        }
         let figures = distribution.quantiles().unwrap();
         values.sort();
         prop_assert_eq!((figures.calls, figures.total_ns.0), (count as u64, values.iter().sum()));
+        let counts: Vec<usize> = serde_json::from_value(serde_json::json!(figures.buckets)).unwrap();
+        for (index, bound) in Buckets::BOUNDS.iter().enumerate() {
+            prop_assert_eq!(counts.iter().take(index + 1).sum::<usize>(), values.partition_point(|value| *value <= bound.0));
+        }
         prop_assert_eq!((figures.min_ns.0, figures.max_ns.0), (values[0], values[count - 1]));
         for (estimate, quantile) in [(figures.p50_ns, 0.5), (figures.p95_ns, 0.95), (figures.p99_ns, 0.99)] {
             let error = rank_error(&values, estimate, quantile);
-            prop_assert!(error <= 0.005, "{error} at {quantile}");
+            prop_assert!(error <= if shrinks { 0.04 } else { 0.005 }, "{error} at {quantile}");
         }
     }
 }

@@ -148,6 +148,7 @@ pub const PROF_GAP_STACKS: u32 = 4;
 pub const PROF_GAP_TRACED: u32 = 5;
 pub const PROF_GAP_FAILURE: u32 = 6;
 pub const PROF_GAP_DAMAGED: u32 = 7;
+pub const PROF_GAP_HOTPLUG: u32 = 8;
 
 /// A stretch of time from which events are missing.
 #[repr(C)]

@@ -9,6 +9,7 @@ use prof_tests::simulator::{Simulation, drain};
 use crate::percentile;
 
 pub(crate) const STEPS: usize = 4_000_000;
+const ROUNDS: usize = 200;
 
 pub(crate) fn run(rounds: usize) {
     println!("Ordering and accounting on one core:\n");
@@ -21,9 +22,12 @@ pub(crate) fn run(rounds: usize) {
 }
 
 pub(crate) fn nanos_per_event(simulation: &Simulation, graph: Graph) -> f64 {
-    let rounds = drain(&simulation.buffers, simulation.end, 200, 1);
+    let mut rounds = drain(&simulation.buffers, simulation.end, ROUNDS as u64, 1);
     let mut engine = started(graph, whole_system());
-    let start = Instant::now();
-    rounds.into_iter().for_each(|mut round| engine.feed(&mut round));
-    start.elapsed().as_nanos() as f64 / engine.counters().events as f64
+    // The threads are born in the first rounds.
+    let (opening, steady) = rounds.split_at_mut(ROUNDS / 10);
+    opening.iter_mut().for_each(|round| engine.feed(round));
+    let (start, before) = (Instant::now(), engine.counters().events);
+    steady.iter_mut().for_each(|round| engine.feed(round));
+    start.elapsed().as_nanos() as f64 / (engine.counters().events - before) as f64
 }

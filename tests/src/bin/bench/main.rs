@@ -2,7 +2,9 @@
 
 mod chaining;
 mod engine;
+mod floor;
 mod footprint;
+mod perins;
 mod plugin;
 mod replay;
 mod slowdown;
@@ -34,16 +36,22 @@ enum Part {
     Chaining,
     Plugin,
     Replay,
-    /// This and the next run only when named
-    Soak,
-    WhySoak,
+    Perins,
     Idle,
+    /// Only when named: 20 minutes
+    Soak,
+    /// Only when named: 10 minutes
+    WhySoak,
+    /// A tool of switch-cost's
+    #[value(hide = true)]
+    Floor,
 }
 
 fn main() {
     let Arguments { parts, rounds, only } = Arguments::parse();
     for part in Part::value_variants().iter().filter(|part| {
-        parts.contains(part) || parts.is_empty() && !matches!(part, Part::Soak | Part::WhySoak)
+        parts.contains(part)
+            || parts.is_empty() && !matches!(part, Part::Soak | Part::WhySoak | Part::Floor)
     }) {
         match part {
             Part::SwitchCost => switch_cost::run(rounds, &only),
@@ -55,6 +63,8 @@ fn main() {
             Part::Soak => soak::metrics(),
             Part::WhySoak => soak::why(),
             Part::Idle => soak::idle(),
+            Part::Floor => floor::run(),
+            Part::Perins => perins::run(),
             Part::Engine => engine::run(rounds),
         }
         println!();

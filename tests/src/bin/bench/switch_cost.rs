@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use prof_tests::system::{Gated, allowed_cpus};
 use prof_tests::{Rows, number};
+use rustix::process::Signal;
 
 use crate::tool::Tool;
 use crate::{median, percentile};
@@ -13,6 +14,7 @@ const SWITCHES: u32 = 3_000;
 /// For a tool to read what the load left in its buffers.
 const DRAINING: Duration = Duration::from_millis(150);
 
+const WARMING: Duration = Duration::from_millis(200);
 const STOPPING: Duration = Duration::from_millis(500);
 
 const YARDSTICKS: [&str; 2] = ["runqlat", "offcputime"];
@@ -29,6 +31,7 @@ const TOOLS: &[&str] = &[
     "prof microstate",
     "prof microstate --extra",
     "prof microstate --control stopped",
+    "bench floor",
     "runqlat",
     "cpudist -O",
     "offcputime",
@@ -100,6 +103,11 @@ fn measure(line: &str, cpus: &[usize], samples: &mut Samples) -> Result<(), Stri
     if line.ends_with("--control stopped") {
         tool.write("stopped", "stop\n");
         std::thread::sleep(STOPPING);
+    }
+    // A first stack has symbols read, which a long run does once. This wait gives one.
+    for signal in [Signal::STOP, Signal::CONT] {
+        load.process.signal(signal);
+        std::thread::sleep(WARMING);
     }
     let before = tool.cpu_time();
     // The load stays, since prof would exit along with it.

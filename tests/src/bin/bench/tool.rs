@@ -14,7 +14,7 @@ const SETTLING: Duration = Duration::from_millis(1_200);
 /// A command from words, in which `prof` and `workload` are the ones built beside us.
 pub(crate) fn command(line: &str) -> Command {
     let mut words = line.split_whitespace().map(|word| match word {
-        "prof" | "workload" => sibling(word),
+        "prof" | "workload" | "bench" => sibling(word),
         _ => word.into(),
     });
     let mut command = Command::new(words.next().unwrap());

@@ -1,0 +1,170 @@
+//! What needs another kernel, more CPUs, or a change to the whole machine. `tests/vm/run` runs these.
+
+use std::fs;
+use std::process::Command;
+
+use prof_tests::number;
+
+use crate::harness::{Live, MILLISECOND, PROF, WORKLOAD, assert_count, finish, gated};
+use crate::unprivileged::Stranger;
+
+const LAST_CPU: &str = "/sys/devices/system/cpu/cpu7/online";
+
+/// Refuses to run anywhere but in the tests' own virtual machine.
+fn in_guest(backends: &[&'static str], test: impl Fn(&Live)) {
+    let is_guest = fs::read_to_string("/proc/cmdline").unwrap().contains("prof_test_vm");
+    assert!(is_guest, "this test is for tests/vm/run alone");
+    backends.iter().for_each(|backend| test(&Live::take_turn(backend).unwrap()));
+}
+
+/// A setting, which is put back when this is dropped.
+struct Changed(&'static str, String);
+
+impl Changed {
+    fn to(path: &'static str, value: &str) -> Self {
+        let changed = Self(path, fs::read_to_string(path).unwrap());
+        fs::write(path, value).unwrap();
+        changed
+    }
+}
+
+impl Drop for Changed {
+    fn drop(&mut self) {
+        fs::write(self.0, &self.1).unwrap();
+    }
+}
+
+#[test]
+#[ignore = "for the virtual machine"]
+fn kprobes_count_calls_and_returns() {
+    in_guest(&["bpf"], |live| {
+        let options = "trace -e kprobe:hrtimer_nanosleep,kretprobe:hrtimer_nanosleep";
+        let events = live.run(options, &format!("exec {WORKLOAD} sleep 7 2")).rows().of("event");
+        assert_eq!(
+            events.column("name"),
+            ["kprobe:hrtimer_nanosleep", "kretprobe:hrtimer_nanosleep"].repeat(7)
+        );
+    });
+}
+
+#[test]
+#[ignore = "for the virtual machine"]
+fn a_thread_is_followed_round_eight_cpus() {
+    in_guest(&["bpf", "perf", "switch"], |live| {
+        let rows = live.run("oncpu", &format!("exec {WORKLOAD} cycle 16")).rows();
+        assert_eq!(rows.of("oncpu").column("cpu"), [0, 1, 2, 3, 4, 5, 6, 7]);
+        assert!(rows.of("lost").0.is_empty(), "{rows:?}");
+        assert!(
+            rows.of("oncpu").column("total_ns").iter().all(|time| number(time) > 9 * MILLISECOND)
+        );
+    });
+}
+
+#[test]
+#[ignore = "for the virtual machine"]
+fn a_cpu_that_comes_online_is_followed_or_a_gap() {
+    in_guest(&["bpf", "perf", "switch"], |live| {
+        let offline = Changed::to(LAST_CPU, "0");
+        let workload = gated("sleep 20 5");
+        let pid = workload.process.pid().to_string();
+        let prof = live.watch(&format!("-p {pid}"));
+        drop(offline);
+        finish(Command::new("taskset").args(["-pc", "7", &pid]));
+        std::thread::sleep(std::time::Duration::from_secs(1));
+        workload.run_to_exit();
+        let rows = if live.backend == "switch" { prof.interrupt() } else { prof.wait() }.rows();
+        let (sleeps, unwatched) =
+            (rows.stays("S").sum("calls"), rows.of("lost").with("cause", "hotplug"));
+        match live.backend {
+            "switch" => assert_eq!(unwatched.0[0]["cpu"], 7),
+            backend => assert!(
+                sleeps == 20 && unwatched.0.len() == usize::from(backend == "perf"),
+                "{rows:?}"
+            ),
+        }
+    });
+}
+
+#[test]
+#[ignore = "for the virtual machine"]
+fn a_cpu_that_goes_offline_takes_nothing_with_it() {
+    in_guest(&["bpf", "perf", "switch"], |live| {
+        let _restored = Changed::to(LAST_CPU, "1");
+        let line = format!(
+            "taskset -c 7 {WORKLOAD} --name napper sleep 40 50 & sleep 1; echo 0 > {LAST_CPU}; wait"
+        );
+        let rows = live.run("task-state --perins", &line).rows();
+        let own = rows.with("comm", "napper");
+        assert_count(&rows, own.stays("S").sum("calls") + own.stays("W").sum("calls"), 40..=50);
+    });
+}
+
+#[test]
+#[ignore = "for the virtual machine"]
+fn a_step_of_the_wall_clock_changes_no_order_or_duration() {
+    in_guest(&["bpf", "perf"], |live| {
+        let line = "sleep 0.3; date -s '-1 year' >/dev/null; sleep 0.3; date -s '+1 year' >/dev/null; sleep 0.3";
+        let run = finish(live.command("-S --than 250ms --filter sleep -- sh -c").arg(line));
+        let waits: Vec<_> = run.stdout.lines().filter(|line| line.contains(" us from ")).collect();
+        assert!(waits.len() == 3 && waits.is_sorted() && waits[0][..4] == waits[1][..4], "{run:?}");
+        let micros =
+            |line: &str| line.split(" us from ").next()?.rsplit(' ').next()?.parse::<f64>().ok();
+        assert!(waits.iter().all(|line| micros(line).unwrap() < 2e6), "{run:?}");
+    });
+}
+
+#[test]
+#[ignore = "for the virtual machine"]
+fn at_paranoid_level_3_root_works_and_others_are_told_what_to_do() {
+    in_guest(&["perf"], |live| {
+        let _level = Changed::to("/proc/sys/kernel/perf_event_paranoid", "3");
+        assert_eq!(live.launch("", "sleep 3 5").stays("S").sum("calls"), 3);
+        let stranger = Stranger::new();
+        finish(stranger.command(&[], "prof").args(["task-state", "true"]))
+            .assert_failed(1, &["perf_event_paranoid"]);
+        let doctor = finish(stranger.command(&[], "prof").arg("doctor"));
+        assert!(
+            doctor.status == Some(1)
+                && doctor.stdout.contains("sysctl kernel.perf_event_paranoid=2"),
+            "{doctor:?}"
+        );
+    });
+}
+
+#[test]
+#[ignore = "for the virtual machine"]
+fn without_btf_it_falls_back_to_perf() {
+    in_guest(&["auto"], |live| {
+        let line = format!(
+            "mount -t tmpfs none /sys/kernel/btf && exec {PROF} task-state -v --backend {} --format json {WORKLOAD} sleep 3 5",
+            live.backend
+        );
+        let run = finish(Command::new("unshare").args(["-m", "sh", "-c", &line]));
+        assert!(run.stderr.contains("has no BTF"), "{run:?}");
+        assert_eq!(run.rows().of("summary").only()["backend"], "perf");
+        assert_eq!(run.rows().stays("S").sum("calls"), 3);
+    });
+}
+
+#[test]
+#[ignore = "for the virtual machine"]
+fn without_sched_exit_tp_waits_still_have_stacks_reasons_and_wakers() {
+    in_guest(&["bpf", "perf"], |live| {
+        let run = live.run("task-state -S -g --than 90ms", &format!("exec {WORKLOAD} sleep 3 100"));
+        assert_eq!(run.stderr.contains("no sched_exit_tp"), live.backend == "bpf", "{run:?}");
+        let waits = run.rows().of("outlier").with("reason", "timer").0;
+        let is_whole = |stack: String| {
+            ["hrtimer_nanosleep", "workload::main", "_start"]
+                .iter()
+                .all(|name| stack.contains(name))
+        };
+        assert!(
+            waits.len() == 3
+                && waits
+                    .iter()
+                    .all(|wait| is_whole(wait["stack"].to_string())
+                        && wait["waker"]["kind"] == "timer"),
+            "{run:?}"
+        );
+    });
+}

@@ -12,6 +12,7 @@ use ratatui::Terminal;
 use ratatui::backend::CrosstermBackend;
 use ratatui::crossterm::event::{self, Event};
 use ratatui::crossterm::{cursor, execute, terminal};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::draw::Painter;
 use super::figures::Mailbox;
@@ -32,6 +33,11 @@ pub(crate) fn give_terminal_back() {
         let held = held_notes().take();
         held.iter().flatten().for_each(|text| note(text));
     }
+}
+
+fn has_hung_up() -> bool {
+    let mut terminal = [PollFd::from_borrowed_fd(rustix::stdio::stdout(), PollFlags::empty())];
+    poll(&mut terminal, Some(&Timespec::default())).is_ok_and(|ready| ready > 0)
 }
 
 pub(super) struct Screen {
@@ -76,12 +82,17 @@ impl Screen {
     }
 
     pub(super) fn has_quit(&self) -> bool {
-        self.is_over.load(SeqCst) || !IS_TAKEN.load(SeqCst)
+        self.is_over.load(SeqCst) || !IS_TAKEN.load(SeqCst) || has_hung_up()
     }
 
     pub(super) fn close(&mut self) -> Result<()> {
         self.is_over.store(true, SeqCst);
-        let outcome = self.thread.take().map_or(Ok(Ok(())), JoinHandle::join);
+        // The crate that reads keys never returns once the terminal has gone.
+        while self.thread.as_ref().is_some_and(|thread| !thread.is_finished()) && !has_hung_up() {
+            std::thread::sleep(GLANCE / 10);
+        }
+        let outcome =
+            self.thread.take().filter(|_| !has_hung_up()).map_or(Ok(Ok(())), JoinHandle::join);
         give_terminal_back();
         outcome.map_err(|_| anyhow!("the screen failed"))?.context("cannot use the terminal")
     }

@@ -40,6 +40,10 @@ impl Terminal {
         self.tmux(&[&["send-keys"], &keys.split(' ').collect::<Vec<_>>()[..]].concat());
     }
 
+    fn pid(&self) -> i32 {
+        std::fs::read_to_string(self.0.path("pid")).unwrap().trim().parse().unwrap()
+    }
+
     fn screen(&self) -> String {
         self.tmux(&["capture-pane", "-p"])
     }
@@ -139,7 +143,16 @@ fn a_signal_or_the_end_of_the_run_restores_the_terminal() {
     terminal.assert_restored();
     let Some(terminal) = Terminal::run("", "") else { return };
     terminal.await_text("processes");
-    let pid = std::fs::read_to_string(terminal.0.path("pid")).unwrap().trim().parse().unwrap();
-    kill_process(Pid::from_raw(pid).unwrap(), Signal::TERM).unwrap();
+    kill_process(Pid::from_raw(terminal.pid()).unwrap(), Signal::TERM).unwrap();
     terminal.assert_restored();
+}
+
+#[test]
+fn it_ends_when_its_terminal_goes() {
+    let Some(_live) = Live::take_turn("bpf") else { return };
+    let Some(terminal) = Terminal::run("", "") else { return };
+    terminal.await_text("processes");
+    let process = procfs::process::Process::new(terminal.pid()).unwrap();
+    drop(terminal);
+    wait_until("prof has gone", || !process.is_alive());
 }

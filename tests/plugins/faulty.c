@@ -59,7 +59,7 @@ int32_t sample(const prof_call *call, void *device, const prof_batch *batch) {
     case 'n': host->remark(call, NULL); break;
     case 'l': host->row(call, &(prof_row){0}); break;
     case 'c': layout.cell_count = 1; host->row(call, &(prof_row){.layout = &layout}); break;
-    case 'j': host->row(call, &(prof_row){&layout, &(prof_value){"v", PROF_VALUE_JSON, 0, 0, "{"}, 1, 0, 0, 0}); break;
+    case 'j': host->row(call, &(prof_row){.layout = &layout, .values = &(prof_value){"v", PROF_VALUE_JSON, 0, 0, "{"}, .value_count = 1}); break;
     case 'k': event.kind = PROF_SWITCH_IN; break;
     case 't': event.time = call->now + 1; break;
     case 'b': event.length = 1; break;

@@ -5,7 +5,7 @@ use std::fmt;
 use std::fs::File;
 use std::io::{self, IsTerminal, Write};
 use std::os::fd::AsFd;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
@@ -58,6 +58,12 @@ impl Destination {
                 .map(|found| (found.dev(), found.ino()))
         };
         identity(&self.file).is_some_and(|own| Some(own) == identity(&other.file))
+    }
+
+    /// A full pipe lets another writer into the middle of a longer one.
+    pub(super) fn longest_unbroken_write(&self) -> Option<usize> {
+        let is_pipe = self.file.metadata().is_ok_and(|facts| facts.file_type().is_fifo());
+        is_pipe.then_some(rustix::pipe::PIPE_BUF)
     }
 
     fn readiness(&self, timeout: Option<&Timespec>) -> io::Result<PollFlags> {

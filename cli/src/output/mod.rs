@@ -4,6 +4,7 @@ mod destination;
 mod events;
 mod flame;
 mod json;
+mod lines;
 pub(crate) mod progress;
 mod stack_text;
 mod stamps;
@@ -11,7 +12,7 @@ mod table;
 mod text;
 
 use std::borrow::Cow;
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
 use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -23,6 +24,7 @@ use prof_core::report::{Output, Report};
 pub(crate) use destination::Destination;
 use flame::FlameFiles;
 use json::JsonWriter;
+use lines::WholeLines;
 pub(crate) use stamps::{Stamps, Timestamps, rounded};
 use text::TextWriter;
 
@@ -85,7 +87,7 @@ enum Writer {
 }
 
 pub(crate) struct Printer {
-    out: BufWriter<Destination>,
+    out: WholeLines<Destination>,
     writer: Writer,
     /// The first write that failed. Nothing is written after it.
     failure: Option<io::Error>,
@@ -115,7 +117,8 @@ impl Printer {
     }
 
     fn new(destination: Destination, writer: Writer) -> Self {
-        let out = BufWriter::with_capacity(1 << 16, destination);
+        let unbroken = destination.longest_unbroken_write();
+        let out = WholeLines::new(destination, unbroken);
         Self { out, writer, failure: None, listener: None, flames: Vec::new(), flame_failure: None }
     }
 
@@ -127,7 +130,7 @@ impl Printer {
     fn handle_flame(&mut self, report: &Report) -> Result<()> {
         match report {
             Report::FlameGraphAhead(path) => {
-                self.flames.push(FlameFiles::open(path, self.out.get_ref())?)
+                self.flames.push(FlameFiles::open(path, &self.out.inner)?)
             }
             Report::FlameGraph(graph) => {
                 if let Some(files) =
@@ -162,7 +165,7 @@ impl Printer {
         self.flush();
         match self.failure.take() {
             Some(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-                Err(error).with_context(|| format!("cannot write to {}", self.out.get_ref()))
+                Err(error).with_context(|| format!("cannot write to {}", self.out.inner))
             }
             _ => self.check_flames(),
         }
@@ -170,7 +173,7 @@ impl Printer {
 
     fn attempt(
         &mut self,
-        write: impl FnOnce(&mut BufWriter<Destination>, &mut Writer) -> io::Result<()>,
+        write: impl FnOnce(&mut WholeLines<Destination>, &mut Writer) -> io::Result<()>,
     ) {
         if self.failure.is_none() {
             self.failure = write(&mut self.out, &mut self.writer).err();

@@ -282,6 +282,10 @@ pub(crate) fn parse(arguments: impl IntoIterator<Item = OsString>) -> Result<Act
     };
     let common = Common::from_arg_matches(matches)?;
     if let Some(address) = common.prometheus {
+        if common.output.is_some() && common.interval.is_none() {
+            let complaint = "with --prometheus, there are reports for -o only if -i is given\n";
+            return Err(clap::Error::raw(ErrorKind::ArgumentConflict, complaint));
+        }
         job = Box::new(Metrics::new(job, name, address, common.by, common.interval.is_some()));
     }
     if name == "record" && output() == Path::new("-") && !common.command.is_empty() {
@@ -302,12 +306,8 @@ impl Common {
         } else if self.pids.is_empty() && self.tids.is_empty() {
             Scope::System
         } else {
-            Scope::Attached {
-                pids: self.pids.iter().copied().map(Pid).collect(),
-                tids: self.tids.iter().copied().map(Tid).collect(),
-                children: !self.no_children,
-                resumed: None,
-            }
+            let pids = self.pids.iter().copied().map(Pid).collect();
+            Scope::attached(pids, self.tids.iter().copied().map(Tid).collect(), !self.no_children)
         })
     }
 

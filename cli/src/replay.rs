@@ -65,10 +65,10 @@ impl Run<'_> {
         while !self.engine.is_finished() && self.engine.output().flush() {
             select! {
                 recv(replay.chunks()) -> next => {
-                    let (mut chunk, goes_on) = next.context("its reader stopped")??;
+                    let mut chunk = next.context("its reader stopped")??;
                     self.notes.append(&mut chunk.notes);
                     self.take(&chunk)?;
-                    if !goes_on {
+                    if chunk.is_last {
                         break;
                     }
                     replay.hand_back(chunk);

@@ -14,6 +14,7 @@ use crate::{Comm, Cpu, Error, Gap, Kind, NameFilter, Nanos, Pid, Schema, State, 
 
 /// What the devices ask of a source. Giving more is harmless: the engine filters again.
 #[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub struct Needs {
     /// Every switch to a thread in scope.
     pub switch_ins: bool,
@@ -171,6 +172,7 @@ pub struct Subscription {
 }
 
 /// The fields of many traced events, which their records share.
+#[doc(hidden)]
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct TracedEvents {
     /// The fields.
@@ -218,6 +220,7 @@ pub enum Membership {
 
 /// A thread that a source tells the engine of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Sighting {
     /// How records name it.
     pub key: TaskKey,
@@ -313,6 +316,7 @@ pub enum What {
         inside: bool,
     },
     /// An event that was subscribed to, by its place among these.
+    #[doc(hidden)]
     Traced(Kind, u32, Arc<TracedEvents>),
     /// A stack that belongs with this thread.
     Stack(TaskKey, Moment, Box<Stack>),

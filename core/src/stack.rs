@@ -14,6 +14,7 @@ use crate::{Nanos, Thread};
 
 /// One function in a stack.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
 pub struct Frame {
     /// Its name, or `module+0xoffset`, or words in brackets.
     pub name: Arc<str>,
@@ -28,6 +29,11 @@ impl Frame {
     /// How many of a stack's frames, from the innermost, are the kernel's.
     pub fn count_kernel(frames: &[Self]) -> usize {
         frames.iter().take_while(|frame| frame.kernel).count()
+    }
+
+    /// A frame from its parts.
+    pub fn new(name: Arc<str>, kernel: bool) -> Self {
+        Self { name, kernel }
     }
 
     /// A frame that is not the kernel's.
@@ -127,6 +133,7 @@ impl Stacks {
 
 /// When a stack was taken.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Moment {
     /// As the thread left its CPU, just before or after that switch's event.
     Leaving,

@@ -111,6 +111,11 @@ pub(crate) trait Tap: Send {
     /// Starts to watch a CPU that has come online, if it can.
     fn welcome(&mut self, cpu: Cpu) -> Welcome;
 
+    /// The same for the events that take stacks.
+    fn welcome_stacks(&mut self, _: Cpu) -> Welcome {
+        Welcome::AllAlong
+    }
+
     /// Whether something happened that only a census can make sense of. Asking clears it.
     fn take_census_request(&mut self) -> bool {
         false
@@ -126,7 +131,7 @@ pub(crate) trait Tap: Send {
 pub(crate) enum Welcome {
     AllAlong,
     FromNow,
-    Never,
+    NotYet,
 }
 
 /// A backend lacks a privilege.

@@ -3,10 +3,11 @@
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use anyhow::{Context, Result, bail, ensure};
 use procfs::process::{MountInfo, Process};
-use prof_core::Tid;
+use prof_core::{Pid, Tid};
 use rustc_hash::FxHashSet;
 
 pub(crate) const MOST_CGROUPS: usize = 64;
@@ -100,4 +101,31 @@ fn hierarchy_of(mount: &MountInfo) -> Result<u32> {
         }
     }
     bail!("/proc/self/cgroup does not list the hierarchy at {:?}", mount.mount_point)
+}
+
+/// The path of a live process's cgroup.
+pub fn cgroup_of(pid: Pid) -> Option<Rc<str>> {
+    let listing =
+        fs::read(format!("/proc/{pid}/cgroup")).ok().filter(|_| crate::host::proc_is_ours())?;
+    choose(&String::from_utf8_lossy(&listing)).map(Rc::from)
+}
+
+/// That of the CPU controller of version 1, unless that is the root; else that of version 2.
+fn choose(listing: &str) -> Option<&str> {
+    let all = listing.lines().filter_map(|line| line.split_once(':')?.1.split_once(':'));
+    let of = |wanted| all.clone().find(|(names, _)| names.split(',').any(|name| name == wanted));
+    let chosen = of("cpu").filter(|(_, path)| *path != "/").or(of("")).or(of("name=systemd"));
+    chosen.map(|(_, path)| path.trim_end_matches(" (deleted)"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_hierarchy_that_schedules_comes_first() {
+        assert_eq!(choose("0::/a:b.service\n"), Some("/a:b.service"));
+        assert_eq!(choose("3:cpuset:/x\n2:cpu,cpuacct:/pod\n0::/unit\n"), Some("/pod"));
+        assert_eq!(choose("2:cpu:/\n0::/unit (deleted)\n"), Some("/unit"));
+    }
 }

@@ -8,7 +8,8 @@
 //! use prof_core::source::Needs;
 //! use prof_sources::{Live, Scope, Settings};
 //!
-//! let needs = Needs { wakeups: true, ..Needs::default() };
+//! let mut needs = Needs::default();
+//! needs.wakeups = true;
 //! let live = Live::start(Scope::System, &needs, &Settings::default())?;
 //! let round = live.rounds().recv()??;
 //! assert!(round.watermark >= live.started().time);
@@ -50,10 +51,10 @@ pub use stacks::Namer;
 #[doc(hidden)]
 pub mod internal {
     pub use crate::calls::Target;
+    pub use crate::cgroups::cgroup_of;
     pub use crate::input::{Available, Caveats, Clock};
     pub use crate::launch::{Launch, LaunchError, Launched};
     pub use crate::recording::{Recorder, RecordingFile, Written};
     pub use crate::requirements::Requirement;
-    pub use crate::scope::Resumed;
     pub use crate::user::SudoUser;
 }

@@ -14,11 +14,11 @@ use std::thread::JoinHandle;
 use anyhow::{Context, Result};
 use crossbeam_channel::{Receiver, Sender, TryRecvError, bounded};
 use prof_core::source::{CensusEntry, Coverage, Needs, Origin, Record, Round, What};
-use prof_core::{Cpu, GapCause, Nanos, Pid};
+use prof_core::{Cpu, Nanos, Pid};
 use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
 
-use crate::backend::{self, CENSUS_BUFFER, Opened, Tap};
-use crate::hotplug::Hotplug;
+use crate::backend::{self, CENSUS_BUFFER, Opened, Tap, Welcome};
+use crate::hotplug::{Hotplug, Part};
 use crate::perf::{self, TracedTap};
 use crate::stacks::Stacks;
 use crate::{Backend, Scope, Settings, host};
@@ -233,11 +233,15 @@ impl Reader {
         if let Some(stacks) = &mut self.stacks {
             stacks.pass_on(self.tap.captures(), now, round)?;
         }
-        let missed = [
-            self.traced.as_ref().map(|_| GapCause::Traced),
-            self.stacks.as_ref().map(|_| GapCause::Stacks),
-        ];
-        self.hotplug.follow(self.tap.as_mut(), missed, round)?;
+        self.hotplug.follow(round, |cpu, part| {
+            let outcome = match part {
+                Part::Scheduler => Some(self.tap.welcome(cpu)),
+                Part::Stacks => Some(self.tap.welcome_stacks(cpu)),
+                Part::Traced => self.traced.as_mut().map(|traced| traced.welcome(cpu)),
+                Part::Mappings => self.stacks.as_mut().map(|stacks| stacks.welcome(cpu)),
+            };
+            outcome.unwrap_or(Welcome::AllAlong)
+        })?;
         if self.tap.take_census_request() {
             self.signals.census.store(true, Relaxed);
         }

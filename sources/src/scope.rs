@@ -10,12 +10,14 @@ use crate::{Cgroups, census, host};
 
 /// Whose threads a run watches. prof's own are always left out.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub enum Scope {
     /// Everyone's.
     System,
     /// Those of the processes that prof starts once the source is running, and their descendants.
     Launched,
     /// Those of running processes, and single threads.
+    #[non_exhaustive]
     Attached {
         /// Processes, with the threads that they start later.
         pids: Vec<Pid>,
@@ -24,6 +26,7 @@ pub enum Scope {
         /// Whether the processes that `pids` start later join.
         children: bool,
         /// For a run that goes on after a pause.
+        #[doc(hidden)]
         resumed: Option<Resumed>,
     },
     /// Those in some cgroups, for as long as they are.
@@ -38,6 +41,11 @@ pub struct Resumed {
 }
 
 impl Scope {
+    /// [Running processes and single threads](Self::Attached).
+    pub fn attached(pids: Vec<Pid>, tids: Vec<Tid>, children: bool) -> Self {
+        Self::Attached { pids, tids, children, resumed: None }
+    }
+
     /// The same scope for after a pause, given the threads that were alive before.
     #[doc(hidden)]
     pub fn resumed(&self, threads: &[Sighting]) -> Self {

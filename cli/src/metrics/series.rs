@@ -70,6 +70,9 @@ impl Gatherer {
             Report::Row(row) if row.layout().json_type == "open" => self.take_open(row),
             Report::Row(row) if row.fields().contains_key("p50_ns") => self.take_distribution(row),
             Report::WindowEnd(_) => {
+                if self.series.histograms.is_empty() {
+                    self.say_once("the profiler has reported no distribution so far, so the metrics have no histogram");
+                }
                 self.series.stuck = self.stuck.as_mut().map(std::mem::take);
                 self.cgroups.iter().for_each(Cgroups::end_window);
             }

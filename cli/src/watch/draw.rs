@@ -67,12 +67,12 @@ impl Painter {
     }
 
     fn title(&self, view: &View) -> String {
-        let Some(Snapshot { processes, length, lost }) = &view.snapshot else {
+        let Some(Snapshot { processes, length, lost, gaps }) = &view.snapshot else {
             return "prof watch".into();
         };
         let threads: usize = processes.iter().map(|process| process.threads.len()).sum();
         let paused = if view.is_paused { "PAUSED  " } else { "" };
-        let lost = if *lost > 0 { format!("  lost: {lost}") } else { String::new() };
+        let lost = if *gaps > 0 { format!("  gaps: {gaps} ({lost} lost)") } else { String::new() };
         let notes = held_notes().as_ref().map_or(0, Vec::len);
         let notes = if notes > 0 { format!("  notes: {notes}") } else { String::new() };
         format!(

@@ -68,6 +68,7 @@ pub(super) struct Snapshot {
     pub(super) processes: Vec<ProcessRow>,
     pub(super) length: Nanos,
     pub(super) lost: u64,
+    pub(super) gaps: u64,
 }
 
 /// Holds the latest snapshot until it is taken.
@@ -136,6 +137,7 @@ pub(super) struct Gatherer {
     processes: BTreeMap<Pid, ProcessRow>,
     exited: usize,
     lost: u64,
+    gaps: u64,
 }
 
 impl Gatherer {
@@ -186,6 +188,7 @@ impl Device for Gatherer {
 
     fn lost(&mut self, gap: &Gap, _: &mut Context) -> Outcome {
         self.lost = self.lost.saturating_add(gap.events);
+        self.gaps += 1;
         Ok(())
     }
 
@@ -200,6 +203,7 @@ impl Device for Gatherer {
             processes,
             length: window.end - window.start,
             lost: self.lost,
+            gaps: self.gaps,
         }));
         Ok(())
     }

@@ -133,7 +133,7 @@ impl Script {
         membership: Option<Membership>,
         state: State,
     ) -> &mut Self {
-        let sighting = Sighting { membership, ..sighting };
+        let sighting = Sighting::new(sighting.key, sighting.thread, membership);
         self.record(What::Listed(Box::new(CensusEntry {
             sighting,
             parent: Pid(1),
@@ -216,10 +216,8 @@ impl Script {
 
     /// A stack, as names apart by spaces, innermost first. The kernel's start with `k:`.
     pub fn stack(&mut self, tid: u32, moment: Moment, names: &str) -> &mut Self {
-        let frame = |name: &str| Frame {
-            name: name.trim_start_matches("k:").into(),
-            kernel: name.starts_with("k:"),
-        };
+        let frame =
+            |name: &str| Frame::new(name.trim_start_matches("k:").into(), name.starts_with("k:"));
         let frames: Frames = names.split(' ').map(frame).collect();
         self.record(What::Stack(TaskKey(tid), moment, Box::new(Stack::new(frames))))
     }

@@ -89,6 +89,7 @@ impl Family {
         let for_sources = [
             (options.raw, "--raw"),
             (options.wakers, "--wakers"),
+            (options.every_cpu, "--every-cpu"),
             (options.sample_stacks, "--sample-stacks"),
         ];
         if let Some((_, option)) =
@@ -124,7 +125,7 @@ impl Family {
                 && !options.perins
                 && !setup.is_source()
                 && setup.cpus().is_none(),
-            cpus: setup.cpus().cloned(),
+            cpus: setup.cpus().cloned().filter(|_| !options.every_cpu),
             kinds: Some(kinds),
             raw,
             flame: Flame::plan(&options.stacks, Measure::Waiting, setup).into(),

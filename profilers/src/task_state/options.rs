@@ -70,6 +70,10 @@ pub(super) struct Options {
     #[arg(long, hide = true)]
     pub(super) shares_filter: bool,
 
+    /// Whether its consumer applies `-C` itself.
+    #[arg(long, hide = true)]
+    pub(super) every_cpu: bool,
+
     #[command(flatten)]
     pub(super) stacks: StackOptions,
 

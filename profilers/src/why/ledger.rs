@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use prof_core::sched::Reason;
 use prof_core::stack::StackNeeds;
-use prof_core::{Comm, NameFilter, Nanos, State, Window};
+use prof_core::{Comm, CpuSet, NameFilter, Nanos, State, Window};
 use rustc_hash::FxHashMap;
 
 use super::chains::Chains;
@@ -34,6 +34,7 @@ pub(super) struct Ledger {
     pub(super) budget: Budget,
     pub(super) launch: Option<Launch>,
     pub(super) waiters: Option<NameFilter>,
+    pub(super) waiters_cpus: Option<CpuSet>,
     pub(super) per_thread: bool,
     due: VecDeque<Due>,
     /// The stack of the latest short wait of each sort that had one.
@@ -97,9 +98,15 @@ impl Ledger {
     }
 
     #[inline]
+    pub(super) fn explains_stay(&self, due: &Due) -> bool {
+        self.explains(&due.thread.comm)
+            && self.waiters_cpus.as_ref().is_none_or(|cpus| cpus.contains(due.past.cpu))
+    }
+
+    #[inline]
     fn charge(&mut self, due: &Due) {
         let span = Window { start: due.from, end: due.past.end };
-        if span.start >= span.end || !self.explains(&due.thread.comm) {
+        if span.start >= span.end || !self.explains_stay(due) {
             return;
         }
         let idleness = self.judge(due);

@@ -101,7 +101,7 @@ impl Device for Why {
     fn sources(&self) -> Result<Sources, Error> {
         let stacks = self.options.stacks.as_words().chain(["--sample-stacks"]);
         let stacks = stacks.filter(|_| !self.options.no_stacks);
-        Ok(vec![Source::new("task-state", stacks.chain(["--wakers"]))])
+        Ok(vec![Source::new("task-state", stacks.chain(["--wakers", "--every-cpu"]))])
     }
 
     fn init(&mut self, setup: &mut Setup) -> Outcome {
@@ -112,6 +112,7 @@ impl Device for Why {
             .into_iter()
             .for_each(|kind| setup.want(kind));
         self.kinds = Some(kinds).filter(|_| !setup.is_source());
+        self.ledger.waiters_cpus = setup.cpus().cloned();
         self.awaits_first = !setup.whole_system();
         self.flame = Flame::plan(&self.options.stacks, Measure::Waiting, setup);
         Ok(())
@@ -183,16 +184,20 @@ impl Device for Why {
         if let Some(flame) = &mut self.flame {
             rows::draw(&answer, self.options.all, flame);
         }
-        text::report(&answer, self.options.all, context)
+        text::report(&answer, self.options.all, context)?;
+        let left_out = answer.chains.left_out;
+        let refused = self.ledger.waits.make_room() + self.ledger.samples.make_room();
+        let notes = [
+            (left_out.0 / 1_000, "us of waits have no chain: there were too many different ones"),
+            (refused, "stacks are left out: there were too many different ones"),
+        ];
+        for (count, words) in notes.into_iter().filter(|(count, _)| *count > 0) {
+            context.report(Report::Note(format!("{count} {words}")));
+        }
+        Ok(())
     }
 
     fn deinit(&mut self, context: &mut Context) -> Outcome {
-        let refused = self.ledger.waits.refused;
-        if refused > 0 {
-            context.report(Report::Note(format!(
-                "there was no room for the stacks of {refused} waits"
-            )));
-        }
         Flame::finish(self.flame.take(), context);
         Ok(())
     }

@@ -78,8 +78,10 @@ pub(super) enum Hint {
 pub(super) struct Places {
     all: Vec<(Frames, Option<Hint>)>,
     ids: FxHashMap<Frames, PlaceId>,
+    /// The id of the first of `all`. Lower ones have been forgotten.
+    first: u32,
     /// How many stacks there was no room for.
-    pub(super) refused: u64,
+    refused: u64,
 }
 
 impl Places {
@@ -105,19 +107,34 @@ impl Places {
             self.refused += u64::from(!frames.is_empty());
             return PlaceId::NONE;
         }
-        let (id, frames) = (PlaceId(self.all.len() as u32), Frames::from(frames));
+        let (id, frames) = (PlaceId(self.first + self.all.len() as u32), Frames::from(frames));
         self.all.push((frames.clone(), hint(&frames)));
         self.ids.insert(frames, id);
         id
     }
 
+    /// Forgets them all if it has run out of room. Returns how many it had refused.
+    pub(super) fn make_room(&mut self) -> u64 {
+        let refused = self.refused;
+        if refused > 0 {
+            let first = (self.first + self.all.len() as u32) % (u32::MAX / 2);
+            *self = Self { first, ..Self::default() };
+        }
+        refused
+    }
+
+    #[inline]
+    fn get(&self, id: PlaceId) -> Option<&(Frames, Option<Hint>)> {
+        self.all.get(id.0.wrapping_sub(self.first) as usize)
+    }
+
     pub(super) fn frames(&self, id: PlaceId) -> &[Frame] {
-        self.all.get(id.0 as usize).map_or(&[], |(frames, _)| frames)
+        self.get(id).map_or(&[], |(frames, _)| frames)
     }
 
     #[inline]
     pub(super) fn hint(&self, id: PlaceId) -> Option<Hint> {
-        self.all.get(id.0 as usize)?.1
+        self.get(id)?.1
     }
 
     /// The deepest stack that most of the samples are in.
@@ -186,6 +203,16 @@ mod tests {
         );
         assert_eq!(of("syscall block_on main"), Some(Hint::Neither));
         assert_eq!(of("syscall app+0x1 __libc_start_main"), None);
+    }
+
+    #[test]
+    fn a_full_table_starts_again_and_gives_no_old_id_a_new_stack() {
+        let mut places = Places::default();
+        let ids: Vec<_> =
+            (0..=MOST_PLACES).map(|nth| places.add(&stack(&format!("f{nth}")))).collect();
+        assert_eq!((ids[MOST_PLACES], places.make_room()), (PlaceId::NONE, 1));
+        let new = places.add(&stack("new"));
+        assert_eq!((places.frames(new), places.frames(ids[0])), (&stack("new")[..], &[][..]));
     }
 
     #[test]

@@ -136,7 +136,7 @@ pub(super) fn report(answer: &Answer, context: &mut Context) -> Outcome {
             state: past.state,
             reason: past.reason.name(),
             duration_ns: past.end - past.start,
-            at_least: stuck.due.is_from_before,
+            at_least: stuck.due.at_least,
             idle: stuck.is_idle,
             stack: StackFields(&stuck.frames),
             window,

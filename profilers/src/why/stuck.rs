@@ -35,7 +35,7 @@ pub(super) fn gather(
     ledger: &mut Ledger,
     context: &mut Context,
 ) -> Vec<Stuck> {
-    open.retain(|(_, due)| ledger.explains(&due.thread.comm));
+    open.retain(|(_, due)| ledger.explains_stay(due));
     open.sort_by_key(|(_, due)| {
         let may_be_idle =
             matches!(due.past.reason, Reason::Timer | Reason::Poll | Reason::Child | Reason::Other);

@@ -192,10 +192,8 @@ fn stuck(answer: &Answer, all: bool) -> Vec<Line> {
         } else {
             String::new()
         };
-        let (how, at_least) = (
-            if *is_idle { "idle" } else { "stuck" },
-            if due.is_from_before { "at least " } else { "" },
-        );
+        let (how, at_least) =
+            (if *is_idle { "idle" } else { "stuck" }, if due.at_least { "at least " } else { "" });
         let before =
             format!("{}[{}]{others}: {how} now, for {at_least}", due.thread.comm, due.thread.tid);
         lines.push(Line::sentence(before, due.past.end - due.past.start, String::new()));

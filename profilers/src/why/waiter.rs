@@ -23,6 +23,8 @@ pub(super) struct Due {
     /// What is earlier has been charged in an earlier window.
     pub(super) from: Nanos,
     pub(super) is_from_before: bool,
+    /// Whether it began earlier than is known, as also after a gap.
+    pub(super) at_least: bool,
 }
 
 #[derive(Default)]

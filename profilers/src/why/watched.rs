@@ -16,6 +16,8 @@ pub(super) struct Watched {
     pub(super) life: LifeId,
     /// When it came into scope.
     entered: Nanos,
+    /// When a census last found it out of sight. A stay from then or before has no known start.
+    found_at: Nanos,
     /// When its time in this window began.
     pub(super) since: Nanos,
     /// Its time on a CPU in this window.
@@ -39,6 +41,7 @@ impl Watched {
         Self {
             life,
             entered: now,
+            found_at: now,
             since: now,
             run_time: Nanos(0),
             reached: now,
@@ -80,7 +83,7 @@ impl Watched {
         if let Some(life) = ledger.history.get_mut(self.life)
             && life.open.is_none_or(|(_, since)| since < blind_until)
         {
-            life.open = Some((found.state, now));
+            (life.open, self.found_at) = (Some((found.state, now)), now);
         }
     }
 
@@ -123,12 +126,14 @@ impl Watched {
         self.record(thread, past, next_state, ledger);
 
         let from = start.max(std::mem::replace(&mut self.reached, event.time));
-        let due =
-            Due { life: self.life, thread, past, from, is_from_before: start <= self.entered };
+        let (is_from_before, at_least) = (start <= self.entered, start <= self.found_at);
+        let due = Due { life: self.life, thread, past, from, is_from_before, at_least };
         self.give_up_open(ledger);
         match state {
             State::Running => {
-                self.run_time += event.time - from;
+                if ledger.explains_stay(&due) {
+                    self.run_time += event.time - from;
+                }
                 self.take_stack(&[], ledger);
                 self.attempts.ran(event.time - from, |due| ledger.post(due));
             }

@@ -40,8 +40,7 @@ struct BpfTap {
     notices: RingBuf<MapData>,
     stacks: RingBuf<MapData>,
     captures: Vec<Capture>,
-    /// They run the `sample` program for as long as they are open.
-    _samplers: Vec<perf::PerfEvent>,
+    samplers: Option<perf::Samplers>,
     coverage: Coverage,
     skipped_runs: u64,
     last_drain: Nanos,
@@ -72,10 +71,10 @@ pub(crate) fn open(
     };
     let notices = ebpf.take_map("notices").context("a map is missing")?.try_into()?;
     let stacks = ebpf.take_map("stacks").context("a map is missing")?.try_into()?;
-    let mut _samplers = Vec::new();
+    let mut samplers = None;
     if let Some(sampling) = needs.stacks.sampling {
         let program: &mut Program = load::program(&mut ebpf, load::SAMPLE)?;
-        _samplers = perf::sample_with(program.fd()?.as_fd(), sampling, notes)?;
+        samplers = Some(perf::Samplers::start(program.fd()?.as_fd(), sampling, notes)?);
     }
     let is_complete = needs.switch_ins && needs.switch_outs == StateSet::ALL;
     let coverage = if is_complete { Coverage::Complete } else { Coverage::Partial };
@@ -86,7 +85,7 @@ pub(crate) fn open(
         notices,
         stacks,
         captures: Vec::new(),
-        _samplers,
+        samplers,
         coverage,
         skipped_runs: 0,
         last_drain: host::now(),
@@ -185,6 +184,11 @@ impl Tap for BpfTap {
 
     fn welcome(&mut self, _: Cpu) -> Welcome {
         Welcome::AllAlong
+    }
+
+    fn welcome_stacks(&mut self, cpu: Cpu) -> Welcome {
+        let Some(samplers) = &mut self.samplers else { return Welcome::AllAlong };
+        samplers.start_on(cpu).map_or(Welcome::NotYet, |()| Welcome::FromNow)
     }
 
     fn captures(&mut self) -> &mut Vec<Capture> {

@@ -44,6 +44,8 @@ pub struct Chunk {
     pub records: Vec<Record>,
     /// What the user must be told.
     pub notes: Vec<String>,
+    /// Whether no more follow.
+    pub is_last: bool,
 }
 
 /// A format's reader.
@@ -144,7 +146,7 @@ impl Input {
                 let outcome = trace.fill(&mut chunk);
                 narrower.apply(&mut chunk);
                 let goes_on = matches!(outcome, Ok(true));
-                let chunk = outcome.map(|goes_on| (chunk, goes_on));
+                let chunk = outcome.map(|_| Chunk { is_last: !goes_on, ..chunk });
                 if filled.send(chunk).is_err() || !goes_on {
                     return;
                 }
@@ -160,7 +162,7 @@ impl Input {
 /// A trace that is being read.
 pub struct Replay {
     notes: Vec<String>,
-    chunks: Receiver<Result<(Chunk, bool)>>,
+    chunks: Receiver<Result<Chunk>>,
     spent: Sender<Chunk>,
     bytes_read: Arc<AtomicU64>,
     size: Option<u64>,
@@ -172,8 +174,8 @@ impl Replay {
         &self.notes
     }
 
-    /// Each chunk, and whether more may follow. An error is the last.
-    pub fn chunks(&self) -> &Receiver<Result<(Chunk, bool)>> {
+    /// The chunks. An error is the last.
+    pub fn chunks(&self) -> &Receiver<Result<Chunk>> {
         &self.chunks
     }
 

@@ -93,16 +93,16 @@ mod tests {
     }
 
     fn everything(names: Option<&str>) -> Needs {
-        let names = names.map(|names| names.parse().unwrap());
-        Needs { switch_ins: true, switch_outs: StateSet::ALL, names, ..Needs::default() }
+        let mut needs = Needs::default();
+        (needs.switch_ins, needs.switch_outs) = (true, StateSet::ALL);
+        needs.names = names.map(|names| names.parse().unwrap());
+        needs
     }
 
     #[test]
     fn blocked_states_need_no_switch_in() {
-        let needs = Needs {
-            switch_outs: StateSet::default().with(State::Uninterruptible),
-            ..Needs::default()
-        };
+        let mut needs = Needs::default();
+        needs.switch_outs = StateSet::default().with(State::Uninterruptible);
         assert_eq!(filters(&needs, None), (Some("prev_state&2||prev_state&48".into()), None));
         let (switch, wakeup) = filters(&needs, Some(&[Tid(5), Tid(6)]));
         assert_eq!(switch.unwrap(), "((prev_pid==5||prev_pid==6)&&prev_state&2)||prev_state&48");

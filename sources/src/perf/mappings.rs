@@ -7,15 +7,16 @@ use std::os::unix::ffi::OsStrExt;
 
 use anyhow::{Context, Result};
 use perf_event_open_sys::bindings as abi;
-use prof_core::{Nanos, Pid, Tid};
+use prof_core::{Cpu, Nanos, Pid, Tid};
 
-use super::buffer::{Contents, CpuBuffer, RawRecord};
-use super::open::{self, EventPlan, Sizes};
+use super::buffer::{Contents, RawRecord};
+use super::open::{self, Buffers, EventPlan, Sizes};
+use crate::backend::Welcome;
 use crate::stacks::{Change, Region};
 
 const RING_BYTES: usize = 512 << 10;
 
-pub(crate) struct MappingEvents(Vec<CpuBuffer>);
+pub(crate) struct MappingEvents(Buffers);
 
 impl MappingEvents {
     pub(crate) fn open(notes: &mut Vec<String>) -> Result<Self> {
@@ -33,12 +34,16 @@ impl MappingEvents {
     }
 
     pub(crate) fn alarms(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
-        self.0.iter().map(CpuBuffer::alarm)
+        self.0.alarms()
+    }
+
+    pub(crate) fn welcome(&mut self, cpu: Cpu) -> Welcome {
+        self.0.welcome(cpu)
     }
 
     pub(crate) fn drain(&mut self, changes: &mut Vec<(Nanos, Change)>) -> Result<()> {
         let mut gaps = Vec::new();
-        for buffer in &mut self.0 {
+        for buffer in &mut self.0.all {
             buffer.drain(&mut gaps, |raw, _| {
                 changes.extend(raw.time().zip(decode(raw)));
                 Some(())

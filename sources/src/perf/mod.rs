@@ -21,6 +21,7 @@ use std::os::fd::BorrowedFd;
 use anyhow::Result;
 use prof_core::source::{Coverage, Needs, Round};
 use prof_core::{Cpu, Nanos, Pid, Tid};
+use rustc_hash::FxHashMap;
 
 use crate::backend::{STACK_BUFFER, Tap, Welcome, buffer_of};
 use crate::census::{self, Listing};
@@ -29,16 +30,15 @@ use crate::stacks::Capture;
 use crate::tracefs::Timers;
 use crate::tracefs::{Format, StateBits, Tracefs};
 use crate::{Scope, Settings, host};
-use buffer::{Contents, CpuBuffer};
+use buffer::Contents;
 use decode::Decoder;
 use filters::Filters;
 use keys::Keys;
 pub(crate) use mappings::MappingEvents;
-use open::{EventPlan, Sizes};
-pub(crate) use sampler::sample_with;
+use open::{Buffers, EventPlan, Sizes};
+pub(crate) use sampler::Samplers;
 use stacks::StackBuffers;
 pub(crate) use switches::open as open_switches;
-pub(crate) use sys::PerfEvent;
 pub(crate) use traced::{TracedTap, with_probes};
 
 /// Its records are five times the size of the `bpf` backend's.
@@ -48,10 +48,8 @@ const USUAL_RING_BYTES: usize = 4 << 20;
 pub(crate) const SLACK: Nanos = Nanos::millis(20);
 
 struct PerfTap {
-    buffers: Vec<(CpuBuffer, Timers)>,
-    /// For a CPU that comes online: the events, and its ring's size and wake level.
-    plans: Vec<EventPlan>,
-    ring: (usize, usize),
+    buffers: Buffers,
+    timers: FxHashMap<Cpu, Timers>,
     stacks: Option<StackBuffers>,
     captures: Vec<Capture>,
     decoder: Decoder,
@@ -87,14 +85,12 @@ pub(crate) fn open(
         formats.iter().map(|format| plan(format, &filters, decoder.clues.is_some())).collect();
     let buffers =
         open::buffers(&plans, sizes, |size| settings.wake_level(size), Contents::EVENTS, notes)?;
-    let buffers = buffers.into_iter().map(|buffer| (buffer, Timers::default())).collect();
     let open_stacks =
         || StackBuffers::open(scope, needs.stacks, settings, &formats, &filters, notes);
     let stacks = needs.stacks.of_waits_or_samples().then(open_stacks).transpose()?;
     Ok(Box::new(PerfTap {
         buffers,
-        plans,
-        ring: (sizes.wanted, settings.wake_level(sizes.wanted)),
+        timers: FxHashMap::default(),
         stacks,
         captures: Vec::new(),
         decoder,
@@ -165,18 +161,13 @@ impl Tap for PerfTap {
     }
 
     fn alarms(&self) -> Vec<BorrowedFd<'_>> {
-        let for_stacks = self.stacks.iter().flat_map(|stacks| &stacks.buffers);
-        self.buffers
-            .iter()
-            .map(|(buffer, _)| buffer)
-            .chain(for_stacks)
-            .map(CpuBuffer::alarm)
-            .collect()
+        let for_stacks = self.stacks.iter().flat_map(|stacks| stacks.buffers.alarms());
+        self.buffers.alarms().chain(for_stacks).collect()
     }
 
     fn drain(&mut self, round: &mut Round) -> Result<()> {
-        for (buffer, timers) in &mut self.buffers {
-            let cpu = buffer.cpu;
+        for buffer in &mut self.buffers.all {
+            let (cpu, timers) = (buffer.cpu, self.timers.entry(buffer.cpu).or_default());
             let records = round.buffer(buffer_of(cpu));
             if buffer
                 .drain(records, |raw, records| self.decoder.decode(raw, cpu, timers, records))?
@@ -191,12 +182,12 @@ impl Tap for PerfTap {
     }
 
     fn welcome(&mut self, cpu: Cpu) -> Welcome {
-        let Ok(buffer) = open::buffer_on(cpu, &self.plans, self.ring) else {
-            return Welcome::Never;
-        };
-        self.buffers.retain(|(old, _)| old.cpu != cpu);
-        self.buffers.push((buffer, Timers::default()));
-        Welcome::FromNow
+        self.timers.remove(&cpu);
+        self.buffers.welcome(cpu)
+    }
+
+    fn welcome_stacks(&mut self, cpu: Cpu) -> Welcome {
+        self.stacks.as_mut().map_or(Welcome::AllAlong, |stacks| stacks.buffers.welcome(cpu))
     }
 
     fn captures(&mut self) -> &mut Vec<Capture> {

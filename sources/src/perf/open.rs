@@ -1,6 +1,7 @@
 //! Opens a set of events on every CPU, with one ring for each CPU.
 
 use std::ffi::CString;
+use std::os::fd::BorrowedFd;
 use std::{fmt, io};
 
 use anyhow::{Context, Result, anyhow};
@@ -9,7 +10,7 @@ use prof_core::{Cpu, Tid};
 
 use super::buffer::{Contents, CpuBuffer};
 use super::sys::{PerfEvent, Ring};
-use crate::backend::Unprivileged;
+use crate::backend::{Unprivileged, Welcome};
 use crate::host;
 use crate::tracefs::Format;
 
@@ -116,7 +117,7 @@ pub(super) fn buffers(
     wake_level: impl Fn(usize) -> usize,
     contents: Contents,
     notes: &mut Vec<String>,
-) -> Result<Vec<CpuBuffer>> {
+) -> Result<Buffers> {
     let cpus: Vec<Cpu> = host::online_cpus()?.iter().collect();
     host::allow_more_descriptors(cpus.len() * plans.len());
     let mut size = wanted;
@@ -143,18 +144,41 @@ pub(super) fn buffers(
         }
         buffers.push(CpuBuffer::new(cpu, events, ring, contents));
     }
-    Ok(buffers)
+    Ok(Buffers { all: buffers, plans: plans.into(), size, wake_level: wake_level(size), contents })
 }
 
-/// The same for one more CPU.
-pub(super) fn buffer_on(
-    cpu: Cpu,
-    plans: &[EventPlan],
-    (size, wake_level): (usize, usize),
-) -> Result<CpuBuffer> {
-    let (events, ring) = open_on(cpu, plans, size, wake_level)?;
-    events.iter().try_for_each(PerfEvent::enable)?;
-    Ok(CpuBuffer::new(cpu, events, ring, Contents::EVENTS))
+/// A ring for each CPU, and what it takes to open another.
+pub(super) struct Buffers {
+    pub(super) all: Vec<CpuBuffer>,
+    plans: Vec<EventPlan>,
+    size: usize,
+    wake_level: usize,
+    contents: Contents,
+}
+
+impl Buffers {
+    /// Gives a CPU that has come online a new ring, which is then the last.
+    pub(super) fn welcome(&mut self, cpu: Cpu) -> Welcome {
+        // A thread's events outlast a CPU's being offline, but its heirs cannot be given new ones.
+        let of_threads = self.plans.iter().filter(|plan| plan.thread.is_some()).count();
+        if of_threads == self.plans.len() && self.all.iter().any(|buffer| buffer.cpu == cpu) {
+            return Welcome::AllAlong;
+        }
+        let open = || {
+            host::allow_more_descriptors(self.plans.len());
+            let (events, ring) = open_on(cpu, &self.plans, self.size, self.wake_level).ok()?;
+            events.iter().try_for_each(PerfEvent::enable).ok()?;
+            Some(CpuBuffer::new(cpu, events, ring, self.contents))
+        };
+        let Some(buffer) = (of_threads == 0).then(open).flatten() else { return Welcome::NotYet };
+        self.all.retain(|old| old.cpu != cpu);
+        self.all.push(buffer);
+        Welcome::FromNow
+    }
+
+    pub(super) fn alarms(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
+        self.all.iter().map(CpuBuffer::alarm)
+    }
 }
 
 fn open_on(

@@ -1,11 +1,12 @@
 //! The event that interrupts running threads: cycles, or else the CPU clock.
 
-use std::os::fd::BorrowedFd;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use anyhow::{Context, Result, ensure};
 use perf_event_open_sys::bindings as abi;
 use prof_core::Cpu;
 use prof_core::stack::Sampling;
+use rustc_hash::FxHashMap;
 
 use super::open::EventPlan;
 use super::sys::PerfEvent;
@@ -44,22 +45,32 @@ pub(super) fn plan(sampling: Sampling, notes: &mut Vec<String>) -> Result<EventP
     Ok(clock)
 }
 
-/// Has a BPF program run at each sample, for as long as the events are kept.
-pub(crate) fn sample_with(
-    program: BorrowedFd,
-    sampling: Sampling,
-    notes: &mut Vec<String>,
-) -> Result<Vec<PerfEvent>> {
-    let plan = plan(sampling, notes)?;
-    let cpus: Vec<Cpu> = host::online_cpus()?.iter().collect();
-    host::allow_more_descriptors(cpus.len());
-    let start = |cpu| {
-        let event = plan.open(cpu)?;
-        event
-            .run_program(program)
-            .and_then(|()| event.enable())
-            .context("cannot start sampling")?;
-        Ok(event)
-    };
-    cpus.into_iter().map(start).collect()
+/// Has a BPF program run at each sample, for as long as it is kept.
+pub(crate) struct Samplers {
+    program: OwnedFd,
+    plan: EventPlan,
+    events: FxHashMap<Cpu, PerfEvent>,
+}
+
+impl Samplers {
+    pub(crate) fn start(
+        program: BorrowedFd,
+        sampling: Sampling,
+        notes: &mut Vec<String>,
+    ) -> Result<Self> {
+        let (program, plan) = (program.try_clone_to_owned()?, plan(sampling, notes)?);
+        let (mut samplers, cpus) =
+            (Self { program, plan, events: FxHashMap::default() }, host::online_cpus()?);
+        host::allow_more_descriptors(cpus.iter().count());
+        cpus.iter().try_for_each(|cpu| samplers.start_on(cpu))?;
+        Ok(samplers)
+    }
+
+    pub(crate) fn start_on(&mut self, cpu: Cpu) -> Result<()> {
+        let event = self.plan.open(cpu)?;
+        let started = event.run_program(self.program.as_fd()).and_then(|()| event.enable());
+        started.context("cannot start sampling")?;
+        self.events.insert(cpu, event);
+        Ok(())
+    }
 }

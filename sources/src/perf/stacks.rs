@@ -8,10 +8,10 @@ use prof_core::source::{Record, TaskKey};
 use prof_core::stack::{Moment, StackNeeds};
 use prof_core::{Cpu, GapCause, Nanos, Pid, Tid};
 
-use super::buffer::{Contents, CpuBuffer, RawRecord};
+use super::buffer::{Contents, RawRecord};
 use super::filters::Filters;
 use super::keys::Keys;
-use super::open::{self, EventPlan, Sizes};
+use super::open::{self, Buffers, EventPlan, Sizes};
 use super::sample::{LONGEST_WITH_STACK, Sample};
 use super::sampler;
 use crate::backend::SMALLEST_STACK_BUFFER;
@@ -23,7 +23,7 @@ use crate::{Scope, Settings, host};
 const IN_INTERRUPT: u64 = IN_HARDIRQ_OR_NMI | IN_SOFTIRQ;
 
 pub(super) struct StackBuffers {
-    pub(super) buffers: Vec<CpuBuffer>,
+    pub(super) buffers: Buffers,
     layout: Layout,
 }
 
@@ -111,7 +111,7 @@ impl StackBuffers {
         captures: &mut Vec<Capture>,
         gaps: &mut Vec<Record>,
     ) -> Result<()> {
-        for buffer in &mut self.buffers {
+        for buffer in &mut self.buffers.all {
             let cpu = buffer.cpu;
             buffer.drain(gaps, |raw, _| {
                 if raw.kind == abi::PERF_RECORD_SAMPLE {

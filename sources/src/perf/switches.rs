@@ -24,6 +24,9 @@ use crate::{Scope, Settings, host};
 
 /// What the kernel lets any user lock for each CPU.
 const USUAL_RING_BYTES: usize = 512 << 10;
+/// Threads that are still new after this many have inherited their events, and a busy process
+/// always has some.
+const MOST_LOOKS: usize = 8;
 
 struct SwitchTap {
     /// With each, what its latest record said.
@@ -65,13 +68,17 @@ pub(crate) fn open(
     let plans = [plan(Tid(0), is_launched)];
     let buffers =
         open::buffers(&plans, sizes, |size| settings.wake_level(size), Contents::EVENTS, notes);
-    let mut buffers = buffers.map_err(|error| match error.is::<Unprivileged>() {
-        true => anyhow!(Unprivileged("needs kernel.perf_event_paranoid to be 2 or less".into())),
-        false => error,
-    })?;
+    let mut buffers = buffers
+        .map_err(|error| match error.is::<Unprivileged>() {
+            true => {
+                anyhow!(Unprivileged("needs kernel.perf_event_paranoid to be 2 or less".into()))
+            }
+            false => error,
+        })?
+        .all;
     let mut watched = BTreeSet::new();
-    // A thread may start another before it has its events, so look again until none is new.
-    loop {
+    // A thread may start another before it has its events, so look again.
+    for _ in 0..MOST_LOOKS {
         let of_process = |pid| census::numbered(&format!("/proc/{pid}/task")).unwrap_or_default();
         let all = pids.iter().flat_map(of_process).map(Tid).chain(tids.iter().copied());
         let new: Vec<_> = all.filter(|tid| watched.insert(*tid)).collect();
@@ -239,7 +246,7 @@ impl Tap for SwitchTap {
     /// A thread's events, unlike a CPU's, outlast its being offline.
     fn welcome(&mut self, cpu: Cpu) -> Welcome {
         let has_events = self.buffers.iter().any(|(buffer, _)| buffer.cpu == cpu);
-        if has_events { Welcome::AllAlong } else { Welcome::Never }
+        if has_events { Welcome::AllAlong } else { Welcome::NotYet }
     }
 
     fn captures(&mut self) -> &mut Vec<Capture> {

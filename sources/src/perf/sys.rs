@@ -16,7 +16,7 @@ fn check(result: libc::c_int) -> io::Result<libc::c_int> {
 }
 
 /// One event on one CPU.
-pub(crate) struct PerfEvent(OwnedFd);
+pub(super) struct PerfEvent(OwnedFd);
 
 impl PerfEvent {
     /// Without a thread, it is for all. Thread 0 is the calling one.

@@ -16,9 +16,9 @@ use prof_core::{Cpu, GapCause, Kind, Nanos, Pid, Tid};
 use rustc_hash::FxHashMap;
 
 use super::buffer::{Contents, CpuBuffer, RawRecord};
-use super::open::{self, EventPlan, Sizes};
+use super::open::{self, Buffers, EventPlan, Sizes};
 use super::sample::{LONGEST_WITH_STACK, Sample};
-use crate::backend::{SMALLEST_STACK_BUFFER, traced_buffer_of};
+use crate::backend::{SMALLEST_STACK_BUFFER, Welcome, traced_buffer_of};
 use crate::catalog::compat_offset;
 use crate::probes::{self, Pmu};
 use crate::stacks::{self, Capture};
@@ -31,14 +31,16 @@ const FIXED_PART: usize = 32;
 const COMMON_PID: usize = 4;
 
 pub(crate) struct TracedTap {
-    buffers: Vec<CpuBuffer>,
+    buffers: Buffers,
     decoder: Decoder,
     times: Vec<(Nanos, Kind)>,
 }
 
 struct Decoder {
+    /// In the order of a ring's events.
+    shapes: Vec<Shape>,
     /// By the kernel's id for an open event.
-    shapes: FxHashMap<u64, Shape>,
+    by_id: FxHashMap<u64, Shape>,
     in_namespace: bool,
     /// Whether registers can tell a 32-bit system call in a 64-bit program.
     registers_tell_compat: bool,
@@ -112,24 +114,31 @@ impl TracedTap {
         }
         let buffers =
             open::buffers(&plans, sizes, |size| settings.wake_level(size), contents, notes)?;
-        let mut by_id = FxHashMap::default();
-        for buffer in &buffers {
-            by_id.extend(buffer.event_ids()?.into_iter().zip(shapes.iter().copied()));
-        }
-        let decoder = Decoder {
-            shapes: by_id,
+        let mut decoder = Decoder {
+            shapes,
+            by_id: FxHashMap::default(),
             in_namespace,
             registers_tell_compat: stacks::registers_tell_compat(),
         };
+        buffers.all.iter().try_for_each(|buffer| decoder.learn_ids(buffer))?;
         Ok(Self { buffers, decoder, times: Vec::new() })
     }
 
     pub(crate) fn alarms(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
-        self.buffers.iter().map(CpuBuffer::alarm)
+        self.buffers.alarms()
+    }
+
+    pub(crate) fn welcome(&mut self, cpu: Cpu) -> Welcome {
+        match (self.buffers.welcome(cpu), self.buffers.all.last()) {
+            (Welcome::FromNow, Some(new)) if self.decoder.learn_ids(new).is_err() => {
+                Welcome::NotYet
+            }
+            (outcome, _) => outcome,
+        }
     }
 
     pub(crate) fn drain(&mut self, round: &mut Round, captures: &mut Vec<Capture>) -> Result<()> {
-        for buffer in &mut self.buffers {
+        for buffer in &mut self.buffers.all {
             let (cpu, mut gaps) = (buffer.cpu, Vec::new());
             let mut shared = TracedEvents {
                 by_visible_tid: self.decoder.in_namespace,
@@ -154,6 +163,11 @@ impl TracedTap {
 }
 
 impl Decoder {
+    fn learn_ids(&mut self, buffer: &CpuBuffer) -> std::io::Result<()> {
+        self.by_id.extend(buffer.event_ids()?.into_iter().zip(self.shapes.iter().copied()));
+        Ok(())
+    }
+
     /// The inner `None` is for a thread outside our pid namespace.
     #[inline]
     fn decode(
@@ -164,7 +178,7 @@ impl Decoder {
         captures: &mut Vec<Capture>,
     ) -> Option<Option<(Nanos, Kind)>> {
         let (pid, tid, time) = (Pid(raw.u32_at(0)?), Tid(raw.u32_at(4)?), raw.time()?);
-        let shape = self.shapes.get(&raw.u64_at(24)?)?;
+        let shape = self.by_id.get(&raw.u64_at(24)?)?;
         let sample = Sample::parse(raw.body.get(FIXED_PART..)?, shape.sample_type)?;
         // Unlike the sample's own tid, this one lasts until the thread's last switch.
         let global = sample

@@ -146,10 +146,8 @@ impl Decoder {
     /// Each with the parts that are wanted.
     fn stacks(&self, payload: &mut Cursor) -> Option<Vec<(Frames, Stack)>> {
         let frames = payload.entries(|entry| {
-            Some(Frame {
-                kernel: entry.truth()?,
-                name: String::from_utf8_lossy(entry.sized()?).into(),
-            })
+            let kernel = entry.truth()?;
+            Some(Frame::new(String::from_utf8_lossy(entry.sized()?).into(), kernel))
         })?;
         let StackNeeds { user, kernel, .. } = self.needs;
         let is_wanted = |frame: &Frame| user == kernel || frame.kernel == kernel;

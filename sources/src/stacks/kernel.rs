@@ -58,7 +58,7 @@ impl KernelNames {
         );
         trim(frames, capture.moment != prof_core::stack::Moment::Sampled, capture.in_interrupt);
         if addresses.len() >= Capture::KERNEL_FRAMES && !capture.in_interrupt {
-            frames.push(Frame { name: Frame::TRUNCATED.into(), kernel: true });
+            frames.push(Frame::new(Frame::TRUNCATED.into(), true));
         }
     }
 
@@ -72,7 +72,7 @@ impl KernelNames {
                 .ok()
                 .and_then(|found| found.into_sym())
                 .map_or(UNNAMED.into(), |symbol| readable(&symbol.name).into());
-            Frame { name, kernel: true }
+            Frame::new(name, true)
         };
         self.names.entry(address).or_insert_with(look_up).clone()
     }

@@ -23,9 +23,9 @@ use prof_core::source::{Record, Round, TaskKey, What};
 use prof_core::stack::{Moment, Stack, StackNeeds};
 use prof_core::{Cpu, Gap, GapCause, Nanos, Pid, Tid};
 
-use crate::Scope;
-use crate::backend::STACK_BUFFER;
+use crate::backend::{STACK_BUFFER, Welcome};
 use crate::perf::MappingEvents;
+use crate::{Scope, host};
 pub(crate) use arch::{Registers, registers_tell_compat};
 pub(crate) use demangle::readable;
 pub use namer::Namer;
@@ -102,6 +102,14 @@ impl Stacks {
 
     pub(crate) fn alarms(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
         self.user.iter().flat_map(|(events, _)| events.alarms())
+    }
+
+    /// Follows mappings on a CPU that has come online. Those made there so far are lost.
+    pub(crate) fn welcome(&mut self, cpu: Cpu) -> Welcome {
+        let Some((events, _)) = &mut self.user else { return Welcome::AllAlong };
+        let outcome = events.welcome(cpu);
+        self.changes.push((host::now(), Change::Lost));
+        outcome
     }
 
     /// Moves the captures up to `now` into the round. `now` was read before they were drained,

@@ -216,7 +216,7 @@ impl Namer {
     }
 
     fn name(&mut self, mapping: &Mapping, offset: u64, address: u64, user: &UserStack) -> Frame {
-        let frame = |name: Arc<str>| Frame { name, kernel: false };
+        let frame = |name: Arc<str>| Frame::new(name, false);
         let module =
             mapping.file.as_ref().and_then(|file| self.modules.peek(&file.serial)?.as_ref());
         if module.is_none() {

@@ -38,7 +38,7 @@ fn replay(bytes: &[u8]) -> Option<()> {
     let mut engine = Engine::new(graph, plan, Reader).ok()?;
     let replay = input.replay(&Scope::System, &engine.needs()).ok()?;
     for next in replay.chunks() {
-        let (chunk, _) = next.ok()?;
+        let chunk = next.ok()?;
         engine.start(chunk.start, coverage);
         engine.feed_ordered(&chunk.records, chunk.end);
     }

@@ -16,7 +16,7 @@ pub(crate) fn rewrite() {
     plan.event_limit = Some(40);
     let mut engine = Engine::new(graph, plan.clone(), Vec::new()).unwrap();
     let replay = input.replay(&Scope::System, &engine.needs()).unwrap();
-    let (chunk, _) = replay.chunks().recv().unwrap().unwrap();
+    let chunk = replay.chunks().recv().unwrap().unwrap();
     let recorder =
         Recorder::new(RecordingFile::create("-".as_ref(), false).unwrap(), None).unwrap();
     engine.start(chunk.start, header.coverage());

@@ -24,6 +24,7 @@ fn a_wrong_command_line_names_the_value() {
     prof(&["task-state", "--filter", ""]).assert_failed(2, &["--filter", "empty"]);
     prof(&["task-state", "--than", "5 parsecs"]).assert_failed(2, &["5 parsecs", "1.5ms"]);
     prof(&["task-state", "-C", "x"]).assert_failed(2, &["'x'", "0,2-3"]);
+    prof(&["task-state", "--prometheus", "0", "-o", "x"]).assert_failed(2, &["-o", "-i"]);
 }
 
 #[test]

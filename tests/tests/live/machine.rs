@@ -3,7 +3,9 @@
 use std::fs;
 use std::process::Command;
 
+use prof_tests::command::Running;
 use prof_tests::number;
+use rustix::process::Signal;
 
 use crate::harness::{Live, MILLISECOND, PROF, WORKLOAD, assert_count, finish, gated};
 use crate::unprivileged::Stranger;
@@ -82,6 +84,33 @@ fn a_cpu_that_comes_online_is_followed_or_a_gap() {
                 "{rows:?}"
             ),
         }
+    });
+}
+
+#[test]
+#[ignore = "for the virtual machine"]
+fn a_cpu_that_is_gone_for_a_moment_gives_events_and_samples_again() {
+    in_guest(&["bpf", "perf"], |live| {
+        let on_it_afterwards = |profiler: &str, workload: &str| {
+            let workload = gated(workload);
+            let pid = workload.process.pid().to_string();
+            let mut prof = Command::new(PROF);
+            prof.args(profiler.split(' ')).args(["--backend", live.backend, "-p", &pid]);
+            let prof = Running::watching(prof.args(["-v", "--format", "json"]));
+            // So that it never sees the CPU offline.
+            prof.process.signal(Signal::STOP);
+            drop(Changed::to(LAST_CPU, "0"));
+            prof.process.signal(Signal::CONT);
+            finish(Command::new("taskset").args(["-pc", "7", &pid]));
+            std::thread::sleep(std::time::Duration::from_secs(1));
+            workload.run_to_exit();
+            prof.wait().rows()
+        };
+        let rows = on_it_afterwards("syscalls", "sleep 20 5");
+        assert_eq!(rows.of("syscall").with("name", "clock_nanosleep").sum("calls"), 20, "{rows:?}");
+        assert_eq!(rows.of("lost").with("cause", "traced").only()["cpu"], 7);
+        let rows = on_it_afterwards("profile -F 999", "cycle 16");
+        assert!(rows.of("function").sum("self_samples") > 40, "{rows:?}");
     });
 }
 

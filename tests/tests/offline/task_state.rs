@@ -186,3 +186,17 @@ fn an_empty_result_says_why() {
     assert!(note("--filter jav*", whole_system()).contains("had a name matching"));
     assert!(note("", Plan::default()).contains("no thread was in scope"));
 }
+
+#[test]
+fn the_rows_of_many_exited_threads_come_early_and_each_once() {
+    let mut script = Script::default();
+    for tid in 2..10_002 {
+        let start = 10 * u64::from(tid);
+        script.at(start).born(tid, tid, "brief", 1).runs(tid).at(start + 3).leaves(tid, Dead);
+    }
+    let runs = rows(&replay(alone("task-state --perins"), whole_system(), [script.round(200_000)]));
+    let runs = runs.stays("R");
+    assert_eq!(runs.column("tid"), (2..10_002).collect::<Vec<_>>());
+    assert_eq!(runs.sum("total_ns"), 30_000);
+    assert!(runs.0[0]["end_ns"].as_u64() < Some(50_000), "{}", runs.0[0]);
+}

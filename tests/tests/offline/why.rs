@@ -347,3 +347,31 @@ fn each_nanosecond_of_a_wait_is_charged_once_on_any_schedule() {
         );
     }
 }
+
+#[test]
+fn chosen_cpus_choose_the_waiters_and_chains_go_on_through_the_others() {
+    let mut script = running("victim holder");
+    block(&mut script, 5, 2, Reason::Disk);
+    block(&mut script, 10, 1, Reason::Futex);
+    wake(&mut script, 30, 2, 0, "fsync");
+    wake(&mut script, 31, 1, 2, "pthread_mutex_lock serve");
+    let mut plan = Plan::default();
+    plan.cpus = Some("1".parse().unwrap());
+    let rows = rows(&replay(alone("why"), plan, [script.round(100 * MS)]));
+    assert_eq!(
+        causes(&rows, false),
+        ["20 victim:futex holder:disk > disk", "1 victim:futex holder:running > running"]
+    );
+}
+
+#[test]
+fn a_thread_found_stuck_after_a_gap_has_been_so_for_at_least_that_long() {
+    let mut script = running("victim");
+    script.at(10 * MS).on(1).gap(20 * MS, 5);
+    script.at(30 * MS).listed(sighting(1, 1, "victim"), None, State::Uninterruptible);
+    let open = answer(&mut script, "why", 500).of("open");
+    assert_eq!(
+        [&open.only()["duration_ns"], &open.only()["at_least"]],
+        [&json!(470 * MS), &json!(true)]
+    );
+}

@@ -140,11 +140,8 @@ mod tests {
 
     pub(super) fn graph() -> FlameGraph {
         let hostile = ["# x\n\x1b;<b>\"&", "worker 1"].map(Frame::user).to_vec();
-        let plain = vec![
-            Frame::user("app"),
-            Frame::user("main"),
-            Frame { name: "schedule".into(), kernel: true },
-        ];
+        let plain =
+            vec![Frame::user("app"), Frame::user("main"), Frame::new("schedule".into(), true)];
         FlameGraph {
             path: PathBuf::new(),
             measure: Measure::Waiting,

@@ -114,7 +114,7 @@ impl Wire for Frame {
     unsafe fn read(raw: &prof_frame) -> Result<Self, Error> {
         // SAFETY: the caller's promise.
         let name = unsafe { text(raw.name, "a frame's name") }?;
-        Ok(Self { name: name.into(), kernel: raw.is_kernel != 0 })
+        Ok(Self::new(name.into(), raw.is_kernel != 0))
     }
 }
 

@@ -19,6 +19,7 @@ const LOOKS: [(char, Color); PARTS.len()] = [
     ('D', Color::Magenta),
     ('f', Color::Yellow),
     ('n', Color::Cyan),
+    ('o', Color::Gray),
     ('?', Color::Blue),
     ('.', Color::DarkGray),
 ];

@@ -18,12 +18,13 @@ const MOST_SORTS: usize = 12;
 const MOST_EXITED: usize = 10_000;
 
 /// The parts of a bar, and the microstates in each. The last takes the rest.
-pub(super) const PARTS: [(&str, &[&str]); 7] = [
+pub(super) const PARTS: [(&str, &[&str]); 8] = [
     ("running", &["running"]),
     ("runqueue", &["runqueue"]),
     ("disk", &["disk", "fault"]),
     ("futex", &["futex"]),
     ("net/pipe", &["net", "pipe"]),
+    ("other", &["other", "stopped"]),
     ("unknown", &["unknown"]),
     ("sleep", &[]),
 ];

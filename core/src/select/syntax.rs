@@ -137,6 +137,11 @@ impl Item {
     fn parse(parts: &[Part]) -> Parsed<Self> {
         let (name, at) = (parts[0].text.trim(), parts[0].at);
         let first = parts.get(1).filter(|part| !part.text.trim().is_empty());
+        let file =
+            name.split_once('@').filter(|(probe, _)| probe.starts_with('u')).map(|(_, file)| file);
+        if parts.len() > 1 && file.is_some_and(|file| ["", ".", ".."].contains(&file)) {
+            return Err((at, "expected function@\"file\", with the file in quotes".into()));
+        }
         let mut attributes = Attributes::default();
         parts.iter().skip(2).try_for_each(|part| attributes.add(part))?;
 

@@ -48,6 +48,10 @@ impl Presences {
         }
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.times.is_empty()
+    }
+
     /// The time of all the threads of a step, if that is known.
     pub(super) fn of(&self, node: &Node) -> Option<Nanos> {
         let times =

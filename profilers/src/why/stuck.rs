@@ -8,6 +8,7 @@ use prof_core::{Context, Nanos, State, ThreadId, Window};
 
 use super::idleness::Idleness;
 use super::ledger::Ledger;
+use super::places::Hint;
 use super::waiter::Due;
 
 /// Each takes several reads of /proc.
@@ -18,6 +19,7 @@ const SHORTEST: Nanos = Nanos::millis(100);
 pub(super) struct Stuck {
     pub(super) due: Due,
     pub(super) frames: Frames,
+    pub(super) hint: Option<Hint>,
     pub(super) is_idle: bool,
     /// Whether it has lasted long enough to be called stuck.
     pub(super) is_long: bool,
@@ -55,7 +57,9 @@ pub(super) fn gather(
         if is_long {
             ledger.post(due);
         }
-        all.push(Stuck { due, frames, is_idle: ledger.judge(&due) == Idleness::Idle, is_long });
+        let (hint, is_idle) =
+            (ledger.waits.hint(due.past.place), ledger.judge(&due) == Idleness::Idle);
+        all.push(Stuck { due, frames, hint, is_idle, is_long });
     }
     all.sort_by_key(|one| (one.is_idle, Reverse(one.due.past.end - one.due.past.start)));
     all

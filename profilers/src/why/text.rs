@@ -10,6 +10,7 @@ use super::idleness::RULE;
 use super::launch::CriticalPath;
 use super::lines::{Line, brief, count, doing, doing_in, percent, summed, who};
 use super::path::Leg;
+use super::places::Hint;
 use super::stuck::Stuck;
 use super::tree;
 
@@ -61,7 +62,11 @@ pub(super) fn report(answer: &Answer, all: bool, context: &mut Context) -> Outco
         }
     }
     if (answer.blocked.is_empty() || longest < least && !all) && answer.serial.is_none() {
-        sections[0] = vec![Line::words("no thread was held up for long in this window")];
+        let words = match answer.presences.is_empty() {
+            true => "no thread was in scope, with a name that --filter allows, in this window",
+            false => "no thread was held up for long in this window",
+        };
+        sections[0] = vec![Line::words(words)];
     }
     let [busiest, critical_path, stuck] = after;
     sections.insert(1, busiest);
@@ -206,11 +211,10 @@ fn stuck(answer: &Answer, all: bool) -> Vec<Line> {
             (!kernel.is_empty()).then(|| Line::words(format!("  kernel    {}", brief(kernel)))),
         );
     }
-    let on_futex = answer
-        .stuck
-        .iter()
-        .filter(|one| one.is_long && !one.is_idle && one.due.past.reason == Reason::Futex);
-    let mut pids: Vec<_> = on_futex.map(|one| one.due.thread.pid).collect();
+    let on_futex =
+        answer.stuck.iter().filter(|one| one.is_long && one.due.past.reason == Reason::Futex);
+    let on_locks = on_futex.clone().filter(|one| one.hint == Some(Hint::Lock));
+    let mut pids: Vec<_> = on_locks.map(|one| one.due.thread.pid).collect();
     pids.sort();
     if let Some(pair) = pids.windows(2).find(|pair| pair[0] == pair[1]) {
         lines.push(Line::words(format!(
@@ -218,6 +222,13 @@ fn stuck(answer: &Answer, all: bool) -> Vec<Line> {
             pair[0]
         )));
     }
+    let untold = on_futex.filter(|one| one.hint.is_none()).count() as u64;
+    lines.extend((untold > 0).then(|| {
+        Line::words(format!(
+            "{} on a futex now, with no stack to tell a lock from a condition",
+            count(untold, "thread")
+        ))
+    }));
     let unlisted = |idle| {
         groups.iter().skip(listed).flatten().filter(|one| one.is_idle == idle).count() as u64
     };

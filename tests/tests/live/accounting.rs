@@ -178,8 +178,9 @@ fn oncpu_agrees_with_the_kernels_account() {
     let Some(live) = Live::take_turn("bpf") else { return };
     let rows = live.run("oncpu", &format!("exec {WORKLOAD} cycle 20")).rows();
     let by_cpu = rows.of("oncpu").column("total_ns");
+    let least = 40 * MILLISECOND / allowed_cpus().len() as u64;
     assert!(
-        by_cpu.len() >= 2 && by_cpu.iter().take(2).all(|time| number(time) > 20 * MILLISECOND),
+        by_cpu.len() >= 2 && by_cpu.iter().take(2).all(|time| number(time) > least),
         "{by_cpu:?}"
     );
     assert_eq!(rows.of("cpu").sum("total_ns"), rows.of("oncpu").sum("total_ns"));

@@ -375,3 +375,18 @@ fn a_thread_found_stuck_after_a_gap_has_been_so_for_at_least_that_long() {
         [&json!(470 * MS), &json!(true)]
     );
 }
+
+#[test]
+fn no_deadlock_is_claimed_without_stacks_and_no_calm_without_threads() {
+    let text = |line: &str| {
+        let mut script = running("main");
+        for tid in [2, 3] {
+            script.born(tid, 1, "worker", 1).on(tid as u16).runs(tid);
+            block(&mut script, 10, tid, Reason::Futex);
+        }
+        format!("{:?}", replay(alone(line), whole_system(), [script.round(500 * MS)]))
+    };
+    assert!(text("why").contains("2 threads on a futex now, with no stack"), "{}", text("why"));
+    assert!(!text("why").contains("deadlock"));
+    assert!(text("why --filter wroker").contains("that --filter allows"));
+}

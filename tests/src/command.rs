@@ -22,6 +22,15 @@ pub fn skip(why: &str) {
     .unwrap();
 }
 
+/// Whether a program is there. If not, the test is [skipped](skip).
+pub fn is_installed(program: &str) -> bool {
+    let is_there = Command::new(program).arg("--version").output().is_ok();
+    if !is_there {
+        skip(&format!("{program} is not installed"));
+    }
+    is_there
+}
+
 /// A command whose output goes to files.
 pub struct Running {
     /// It.

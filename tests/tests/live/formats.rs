@@ -92,10 +92,7 @@ fn fill(template: &str, fields: &Value) -> String {
 
 #[test]
 fn fields_agree_with_perf_script() {
-    let Some(live) = Live::take_turn("bpf") else { return };
-    if Command::new("perf").arg("--version").output().is_err() {
-        return skip("perf is not installed");
-    }
+    let Some(live) = Live::take_turn("bpf").filter(|_| is_installed("perf")) else { return };
     let programs = Programs::new();
     let (calls, data) = (programs.build("calls", "calls", ""), programs.path("perf.data"));
     let names = EVENTS.map(|(name, _)| name).join(",");

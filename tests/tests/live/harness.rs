@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::process::Command;
 
-pub(crate) use prof_tests::command::{Finished, Running, finish, skip};
+pub(crate) use prof_tests::command::{Finished, Running, finish, is_installed, skip};
 use prof_tests::plugins::built_ins_as_plugin;
 use prof_tests::system::{Gated, allowed_cpus};
 use prof_tests::{Rows, number};

@@ -9,20 +9,12 @@ use prof_tests::system::{Owned, wait_until};
 use rustix::process::Signal;
 use serde_json::Value;
 
-use crate::harness::{Live, PROF, Running, finish, gated, skip};
+use crate::harness::{Live, PROF, Running, finish, gated, is_installed, skip};
 use crate::programs::Programs;
 use crate::scope::TestCgroup;
 use crate::unprivileged::Stranger;
 
 const PACKAGING: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../packaging");
-
-fn has_prometheus() -> bool {
-    let has = Command::new("promtool").arg("--version").output().is_ok();
-    if !has {
-        skip("Prometheus is not installed");
-    }
-    has
-}
 
 fn serve(line: &str) -> (Running, String) {
     let mut prof =
@@ -51,7 +43,7 @@ fn assert_well_formed(page: &str) {
 
 #[test]
 fn counts_are_exact_and_cumulative_whatever_clients_do() {
-    let Some(_live) = Live::take_turn("bpf").filter(|_| has_prometheus()) else { return };
+    let Some(_live) = Live::take_turn("bpf").filter(|_| is_installed("promtool")) else { return };
     let mut workload =
         prof_tests::system::Gated::start(["--name", "a\"\\\n\x1b", "sleep", "20", "30"]);
     let (prof, address) = serve(&format!("task-state --by comm -p {}", workload.process.pid()));
@@ -78,7 +70,7 @@ fn counts_are_exact_and_cumulative_whatever_clients_do() {
 
 #[test]
 fn a_plugins_distributions_and_short_lived_processes_cgroups_are_served() {
-    let Some(_live) = Live::take_turn("bpf").filter(|_| has_prometheus()) else { return };
+    let Some(_live) = Live::take_turn("bpf").filter(|_| is_installed("promtool")) else { return };
     let wakers = prof_tests::plugins::built_ins_as_plugin().with_file_name("libprof_wakers.so");
     let mounts = procfs::process::Process::myself().unwrap().mountinfo().unwrap().0;
     let Some(mount) = mounts.iter().find(|mount| mount.fs_type == "cgroup2") else {
@@ -108,7 +100,7 @@ fn a_plugins_distributions_and_short_lived_processes_cgroups_are_served() {
 
 #[test]
 fn a_query_over_two_instances_finds_a_planted_run_delay() {
-    let Some(_live) = Live::take_turn("bpf").filter(|_| has_prometheus()) else { return };
+    let Some(_live) = Live::take_turn("bpf").filter(|_| is_installed("promtool")) else { return };
     let mut workloads = [gated("starve 300"), gated("sleep 20 5")];
     let instances = workloads
         .each_ref()
@@ -150,7 +142,7 @@ fn a_query_over_two_instances_finds_a_planted_run_delay() {
 
 #[test]
 fn the_alerts_fire_as_they_should() {
-    if has_prometheus() {
+    if is_installed("promtool") {
         let tests = concat!(env!("CARGO_MANIFEST_DIR"), "/data/alerts-test.yml");
         Programs::new().shell(&format!(
             "promtool check rules {PACKAGING}/alerts.yml; promtool test rules {tests}"

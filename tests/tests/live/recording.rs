@@ -8,6 +8,7 @@ use rustix::process::Signal;
 
 use crate::harness::{
     Finished, Live, MILLISECOND, PROF, Running, WORKLOAD, assert_count, assert_near, finish, gated,
+    is_installed,
 };
 use crate::programs::Programs;
 
@@ -147,7 +148,7 @@ fn with_perf(script: &str) -> Programs {
 
 #[test]
 fn perf_sched_record_agrees_with_perf_sched_timehist() {
-    let Some(_live) = Live::take_turn("perf") else { return };
+    let Some(_live) = Live::take_turn("perf").filter(|_| is_installed("perf")) else { return };
     let folder = with_perf(&format!(
         "perf sched record -q -o data -- {WORKLOAD} --name cycler cycle 40 >/dev/null; perf sched timehist -i data > history; \
          perf script --ns -i data > text"
@@ -177,7 +178,7 @@ fn perf_sched_record_agrees_with_perf_sched_timehist() {
 
 #[test]
 fn every_form_of_perf_data_is_read() {
-    let Some(_live) = Live::take_turn("perf") else { return };
+    let Some(_live) = Live::take_turn("perf").filter(|_| is_installed("perf")) else { return };
     let record = "perf record -q -a -e sched:sched_switch -e sched:sched_wakeup";
     let load = format!("sh -c \"{WORKLOAD} --name napper sleep 10 5 >/dev/null\"");
     let folder = with_perf(&format!(

@@ -263,21 +263,28 @@ fn a_process_from_before_the_run_is_named(live: &Live) {
 }
 
 fn text_groups_equal_stacks(live: &Live) {
-    let text = finish(&mut live.command(&format!("-g -- {WORKLOAD} sleep 200 1"))).stdout;
+    // Sleeps this short can be over before the thread has blocked, so the kernel's count decides.
+    let run = |options: &str| {
+        let text =
+            finish(&mut live.command(&format!("{options} -- {WORKLOAD} sleep 200 1"))).stdout;
+        let account = text.lines().find(|line| line.starts_with('{')).unwrap();
+        (Rows::parse(account).sum("blocks").min(200) as usize, text)
+    };
+    let (sleeps, text) = run("-g");
     let (_, stacks) =
         text.split_once("waiting stacks, by total time:\n").unwrap_or_else(|| panic!("{text}"));
     let top: Vec<_> = stacks.lines().next().unwrap().split([' ', ',']).collect();
     assert!(
         top[2] == "S"
-            && (195..=200).contains(&top[5].parse().unwrap())
+            && (sleeps - 5..=sleeps).contains(&top[5].parse().unwrap())
             && text.lines().count() < 120,
         "{text}"
     );
 
-    let text =
-        finish(&mut live.command(&format!("-gS --than 500us -- {WORKLOAD} sleep 200 1"))).stdout;
+    let (sleeps, text) = run("-gS --than 0");
     assert!(
-        text.matches("workload::main").count() <= 4 && text.matches("as above").count() >= 195,
+        text.matches("workload::main").count() <= 4
+            && text.matches("as above").count() >= sleeps - 5,
         "{text}"
     );
 }

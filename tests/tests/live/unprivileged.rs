@@ -96,7 +96,9 @@ fn it_follows_children_exec_and_threads_that_were_there_or_come_later() {
         let rows = stranger
             .shell("prof task-state --perins --format json -- workload children 200")
             .rows();
-        assert_eq!(rows.with("comm", "child").stays("W").0.len(), 200);
+        let blocked = rows.of("account").0.iter().filter(|one| one["blocks"] != 0).count();
+        let seen = rows.with("comm", "child").stays("W").0.len();
+        assert!(blocked > 150 && (blocked..=200).contains(&seen), "{seen} of {blocked}");
         assert!(rows.of("lost").0.is_empty() && rows.of("open").0.is_empty());
         let rows = stranger
             .shell("prof task-state --perins --format json -- workload exec-from-thread")

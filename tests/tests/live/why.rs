@@ -23,14 +23,20 @@ on_both_backends!(
     a_parallel_build_with_a_slow_serial_step,
 );
 
-/// Runs a line in a folder that has `planted`. A loss could hide the cause, so such a run is
-/// repeated.
+/// Runs a line in a folder that has `planted`. A loss could hide the cause, and a stranger that
+/// takes the culprit's CPU is a cause too, so such a run is repeated.
 fn explain(live: &Live, options: &str, line: &str) -> Rows {
     let programs = Programs::new();
     programs.build("planted", "planted", "");
     let line = format!("cd {} && {line}", programs.path(""));
     let mut runs = (0..5).map(|_| live.run(&format!("why {options}"), &line).rows());
-    runs.find(|rows| rows.of("lost").0.is_empty()).expect("every run lost events")
+    let is_clean = |rows: &Rows| {
+        let mut delays = rows.of("cause").with("comm", "victim").with("root", "runqueue");
+        delays.0.retain(|cause| cause["chain"].as_array().unwrap().len() > 2);
+        rows.of("lost").0.is_empty()
+            && delays.sum("total_ns") <= 100 * rows.of("truth").sum("held_up_us")
+    };
+    runs.find(is_clean).expect("every run was disturbed")
 }
 
 /// Checks the first cause's steps, each a name, a reason and perhaps a function, and its root.

@@ -12,11 +12,13 @@ use crate::{Buckets, Nanos};
 
 /// A centroid at the median spans `2 / CENTROIDS` of the ranks, which bounds the error there
 /// even when it straddles two humps.
-const CENTROIDS: usize = 500;
+const CENTROIDS: usize = 1_000;
+/// Enough to join the digests without merging any centroids.
+const ALL_CENTROIDS: usize = 4 * CENTROIDS;
 /// Values are sorted and merged this many at a time. Fewer than this give exact quantiles.
 const PENDING: usize = ROWS * COLUMNS;
-/// Beyond this many, values are thinned. The error in rank that it adds is then about 0.05%.
-const UNTHINNED: u64 = 1 << 16;
+/// Beyond this many, values are thinned. The error in rank that it adds is then about 0.1%.
+const UNTHINNED: u64 = 1 << 14;
 /// The centroids of a distribution that has been shrunk. Each takes eight bytes.
 const SHRUNK_CENTROIDS: usize = 60;
 const THINNING: usize = 16;
@@ -75,7 +77,7 @@ impl Distribution {
         }
     }
 
-    /// Frees all but about 800 bytes, after which quantiles are within 4% in rank.
+    /// Frees all but about 800 bytes, after which quantiles are within 6% in rank.
     pub fn shrink(&mut self) {
         if self.merged.is_none() && self.pending.len() <= SHRUNK_CENTROIDS {
             return self.pending.shrink_to_fit();
@@ -102,7 +104,7 @@ impl Distribution {
         self.merge_pending();
         let mut merged = self.merged?;
         let Merged { calls, total, min, max, buckets, .. } = *merged;
-        let digest = merged.take_digest(CENTROIDS, Vec::new());
+        let digest = merged.take_digest(ALL_CENTROIDS, Vec::new());
         let at = |rank| Some(Nanos(digest.estimate_quantile(rank)?.round() as u64).clamp(min, max));
         Some(Quantiles {
             calls,
@@ -190,7 +192,7 @@ impl Merged {
         if !self.thinned.is_empty() {
             self.merge_thinned();
         }
-        if size == CENTROIDS && self.thinned_digest.is_none() && self.shrunk.is_empty() {
+        if size == ALL_CENTROIDS && self.thinned_digest.is_none() && self.shrunk.is_empty() {
             return own;
         }
         let parts = |digest: &TDigest, scale: usize| -> Vec<_> {

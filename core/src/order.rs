@@ -6,7 +6,8 @@
 //! watermark keeps its time and comes out first, so the caller can tell that it is late.
 //!
 //! The merge sorts a number for each record, which holds its time and its lane. Unlike a heap, that
-//! takes no branch that depends on the times, and costs the same for any number of lanes.
+//! takes no branch that depends on the times, and costs the same for any number of lanes. A lane
+//! that has nearly all the records stays out of the sort, and the rest are slotted into it.
 
 use crate::Nanos;
 use crate::source::{Record, Round, Timed};
@@ -16,6 +17,8 @@ const LANE_BITS: u32 = 18;
 const LONGEST_SPAN: Nanos = Nanos(u64::MAX >> LANE_BITS);
 /// Up to this many lanes, merging their runs is faster than sorting by digits.
 const FEW_LANES: usize = 6;
+/// A lane stays out of the sort if it has this many times the records of all the others.
+const DOMINANCE: usize = 8;
 const GROUP: usize = 64;
 const DIGIT_BITS: u32 = 9;
 
@@ -69,7 +72,10 @@ impl<R: Timed> Sorter<R> {
             lane.add(buffer);
         }
 
-        while self.line_up() {
+        if let Some(main) = self.dominant_lane() {
+            self.merge_into(main, &mut release);
+        }
+        while self.line_up(None).is_some() {
             let (records, mut released): (Vec<_>, Vec<_>) =
                 self.lanes.iter_mut().map(|lane| (&lane.records[..], &mut lane.released)).unzip();
             let mut group = Vec::with_capacity(GROUP);
@@ -88,24 +94,56 @@ impl<R: Timed> Sorter<R> {
         }
     }
 
-    /// Sorts the turns of the next records that are due. Returns whether there are any.
-    fn line_up(&mut self) -> bool {
+    fn dominant_lane(&self) -> Option<usize> {
+        let lengths = self.lanes.iter().map(|lane| lane.records.len());
+        let (main, most) = lengths.clone().enumerate().max_by_key(|(_, length)| *length)?;
+        (most > DOMINANCE * (lengths.sum::<usize>() - most)).then_some(main)
+    }
+
+    /// Releases what one line-up covers, with the `main` lane's records in runs.
+    fn merge_into(&mut self, main: usize, release: &mut impl FnMut(&[&R])) {
+        let Some(latest) = self.line_up(Some(main)) else { return };
+        let (records, mut released): (Vec<_>, Vec<_>) =
+            self.lanes.iter_mut().map(|lane| (&lane.records[..], &mut lane.released)).unzip();
+        let mut group = Vec::with_capacity(GROUP + 1);
+        let lanes = self.turns[0].iter().map(|turn| Some((turn % (1 << LANE_BITS)) as usize));
+        for lane in lanes.chain([None]) {
+            let other = lane.map(|lane| {
+                *released[lane] += 1;
+                &records[lane][*released[lane] - 1]
+            });
+            let bound = (other.map_or(latest, R::time), lane.unwrap_or(usize::MAX));
+            let waiting = &records[main][*released[main]..];
+            let run = &waiting[..waiting.partition_point(|record| (record.time(), main) < bound)];
+            *released[main] += run.len();
+            for part in run.chunks(GROUP) {
+                group.clear();
+                group.extend(part);
+                release(&group);
+            }
+            release(other.as_slice());
+        }
+    }
+
+    /// Sorts the turns of the next records that are due, but for those of the lane `left_out`.
+    /// If any record is due, returns the time that they go up to.
+    fn line_up(&mut self, left_out: Option<usize>) -> Option<Nanos> {
         let firsts =
             self.lanes.iter().filter_map(|lane| lane.records.get(lane.released).map(R::time));
-        let Some(earliest) = firsts.min().filter(|time| *time <= self.watermark) else {
-            return false;
-        };
+        let earliest = firsts.min().filter(|time| *time <= self.watermark)?;
         let (latest, [turns, spare]) =
             (self.watermark.min(earliest + LONGEST_SPAN), &mut self.turns);
         let (mut runs, mut highest) = (0, 0);
         turns.clear();
-        for (index, lane) in (0..).zip(&self.lanes) {
+        for (index, lane) in
+            self.lanes.iter().enumerate().filter(|(index, _)| Some(*index) != left_out)
+        {
             let (waiting, before) =
                 (lane.records[lane.released..].iter().map(R::time), turns.len());
             turns.extend(
                 waiting
                     .take_while(|time| *time <= latest)
-                    .map(|time| (time.0 - earliest.0) << LANE_BITS | index),
+                    .map(|time| (time.0 - earliest.0) << LANE_BITS | index as u64),
             );
             runs += usize::from(turns.len() > before);
             highest |= turns.last().copied().unwrap_or(0);
@@ -120,7 +158,7 @@ impl<R: Timed> Sorter<R> {
                 std::mem::swap(turns, spare);
             }
         }
-        true
+        Some(latest)
     }
 }
 

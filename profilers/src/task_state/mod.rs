@@ -31,6 +31,8 @@ use waits::Waits;
 
 prof_core::register_profiler!("task-state", Options => TaskState, Stay::schema(true), Wait::schema(true), Stay::part_schema(true), UnknownTime::schema(), raw(0), raw(1), raw(2));
 
+/// The tracks of this many stay in the processor's cache.
+const CACHED_THREADS: usize = 4_096;
 /// With `--perins`, this many threads can have statistics at their full size and precision.
 const FULL_SIZE_THREADS: usize = 256;
 /// Between two shrinkings come this many stays, and this many more for each thread.
@@ -59,7 +61,8 @@ struct TaskState {
     exited: Vec<(Thread, Figures)>,
     /// With `--perins`: the threads that left the scope in this window, and may come back.
     away: BTreeMap<(Pid, Tid), (Thread, Box<Statistics>)>,
-    had_threads: bool,
+    /// How many threads have ever entered.
+    entered: usize,
     /// With `--perins`: how many more stays are added before threads' statistics are shrunk.
     until_shrinking: usize,
     window_start: Nanos,
@@ -108,9 +111,11 @@ impl Device for TaskState {
         let follows_waits = self.family.threshold != Nanos::NEVER || self.family.options.wakers;
         let only_counts = self.family.only_counts;
         // With many threads each is a cache miss. Here those overlap, and below they could not.
-        std::hint::black_box(
-            batch.events().iter().filter(|event| self.threads.get(event.thread).is_some()).count(),
-        );
+        if self.entered > CACHED_THREADS {
+            let known =
+                batch.events().iter().filter(|event| self.threads.get(event.thread).is_some());
+            std::hint::black_box(known.count());
+        }
         for event in batch.events() {
             let Event { time, cpu, thread, .. } = *event;
             let Some(Watched { track, .. }) = self.threads.get_mut(thread) else {
@@ -166,7 +171,7 @@ impl Device for TaskState {
             }
             return Ok(());
         }
-        if family.options.per_process && !self.had_threads {
+        if family.options.per_process && self.entered == 0 {
             return Ok(());
         }
         let mut by_thread = std::mem::take(&mut self.exited);
@@ -250,7 +255,7 @@ impl TaskState {
         let statistics = self.away.remove(&(thread.pid, thread.tid)).map(|(_, own)| own);
         *self.threads.slot(event.thread) =
             Some(Watched { track: Track::new(event.time, event.cpu), statistics });
-        self.had_threads = true;
+        self.entered += 1;
         self.family.had_threads.set(true);
     }
 

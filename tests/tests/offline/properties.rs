@@ -103,12 +103,13 @@ proptest! {
     })]
 
     #[test]
-    fn ordering_equals_a_full_sort(seed: u64, cpus in 1..256u16, rounds in 1..50u64) {
+    fn ordering_equals_a_full_sort(seed: u64, cpus in 1..256u16, rounds in 1..50u64, is_skewed: bool) {
+        let (cpus, busy) = if is_skewed { (1 + cpus % 5, Some(cpus / 5 % 5)) } else { (cpus, None) };
         let mut random = SmallRng::seed_from_u64(seed);
         let mut serial = 0;
         // Few distinct times, so that ties are common.
         let buffers: Vec<Vec<Record>> = (0..cpus).map(|cpu| {
-            let mut times: Vec<u64> = (0..random.random_range(0..40)).map(|_| random.random_range(0..500)).collect();
+            let mut times: Vec<u64> = (0..random.random_range(0..if busy == Some(cpu) { 4_000 } else { 40 })).map(|_| random.random_range(0..500)).collect();
             times.sort();
             times.into_iter().map(|time| {
                 serial += 1;
@@ -202,7 +203,7 @@ proptest! {
         prop_assert_eq!((figures.min_ns.0, figures.max_ns.0), (values[0], values[count - 1]));
         for (estimate, quantile) in [(figures.p50_ns, 0.5), (figures.p95_ns, 0.95), (figures.p99_ns, 0.99)] {
             let error = rank_error(&values, estimate, quantile);
-            prop_assert!(error <= if shrinks { 0.04 } else { 0.005 }, "{error} at {quantile}");
+            prop_assert!(error <= if shrinks { 0.06 } else { 0.005 }, "{error} at {quantile}");
         }
     }
 }

@@ -32,7 +32,7 @@ impl Cgroups {
     pub(super) fn end_window(&self) {
         let Known { by_pid, window } = &mut *self.0.borrow_mut();
         by_pid.retain(|pid, (_, seen)| {
-            if *seen + 1 < *window && cgroup_of(*pid).is_some() {
+            if *seen + 1 < *window && std::path::Path::new(&format!("/proc/{pid}")).exists() {
                 *seen = *window - 1;
             }
             *seen + 2 > *window

@@ -5,7 +5,7 @@ use std::process::Command;
 use prof_tests::system::wait_until;
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::harness::{Live, PROF, finish, gated, skip};
+use crate::harness::{Live, PROF, finish, gated, is_installed};
 use crate::programs::Programs;
 
 /// A tmux of our own, 80 columns wide, whose shell says how prof ended and how it left the terminal.
@@ -13,8 +13,7 @@ struct Terminal(Programs);
 
 impl Terminal {
     fn run(environment: &str, options: &str) -> Option<Self> {
-        if Command::new("tmux").arg("-V").output().is_err() {
-            skip("tmux is not installed");
+        if !is_installed("tmux") {
             return None;
         }
         let terminal = Self(Programs::new());

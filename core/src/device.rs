@@ -2,7 +2,9 @@
 
 use crate::counting;
 use crate::stack::StackNeeds;
-use crate::{Batch, Context, Error, Gap, NameFilter, Producers, Setup, StateSet, Thread, Window};
+use crate::{
+    Batch, Context, Error, Gap, NameFilter, Nanos, Producers, Setup, StateSet, Thread, Window,
+};
 
 /// How a callback went. An error closes the device and sends its consumers a gap.
 pub type Outcome = Result<(), Error>;
@@ -84,6 +86,9 @@ pub struct Filter {
     /// The totals that would do in place of switches and wakeups, if any would.
     #[doc(hidden)]
     pub counting: Option<counting::Request>,
+    /// If a source may [sum](crate::summing) short stays, the length of the longest that it may.
+    #[doc(hidden)]
+    pub summing: Option<Nanos>,
 }
 
 impl Default for Filter {
@@ -96,6 +101,7 @@ impl Default for Filter {
             stacks: StackNeeds::default(),
             picked_names: None,
             counting: None,
+            summing: None,
         }
     }
 }

@@ -56,7 +56,10 @@ pub struct NumberedHandover {
     pub came: Serial,
     /// How the first one left.
     pub how: Left,
-    pub(crate) padding: u16,
+    /// Whether it is no switch, but the start of some that were [summed](crate::summing).
+    pub begins_sum: bool,
+    /// Whether it is the end of those.
+    pub ends_sum: bool,
 }
 
 /// A thread's ids and name, with its numbers.

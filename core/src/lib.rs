@@ -82,6 +82,8 @@ pub mod source;
 pub mod stack;
 mod state;
 pub mod stay;
+#[doc(hidden)]
+pub mod summing;
 mod thread;
 mod time;
 #[doc(hidden)]

@@ -55,6 +55,12 @@ pub const FOLLOWED_STACKS: Kind = Kind(15);
 /// The source has [counted](crate::counting) stays. The bytes are for prof's own use.
 #[doc(hidden)]
 pub const COUNTED: Kind = Kind(16);
+/// The source has only [the sum](crate::summing::Sum) of the thread's next stays.
+#[doc(hidden)]
+pub const SUMMED: Kind = Kind(17);
+/// The source samples at this [pace](crate::summing::Pace). The event's own thread means nothing.
+#[doc(hidden)]
+pub const PACE: Kind = Kind(18);
 
 pub(crate) fn stack_kind(moment: Moment) -> Option<Kind> {
     match moment {
@@ -315,5 +321,7 @@ pub(crate) fn schemas() -> Vec<Schema> {
         Schema::new("thread:followed", &[]),
         Schema::new("thread:followed_stacks", &[]),
         Schema::new("thread:counted", &[]),
+        crate::summing::Sum::schema("thread:summed"),
+        Schema::new("source:pace", &[]),
     ]
 }

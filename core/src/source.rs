@@ -8,6 +8,7 @@ use crate::cpus::grown_to;
 pub use crate::origin::{Origin, Role};
 use crate::sched::{Reason, WakerKind};
 use crate::stack::{Frames, Moment, Stack, StackNeeds};
+use crate::summing::Pace;
 use crate::{
     Comm, Cpu, CpuSet, Error, Follow, Gap, Kind, NameFilter, Nanos, Pid, Schema, State, StateSet,
     Thread,
@@ -50,6 +51,9 @@ pub struct Needs {
     /// Whether a source that gives those may leave out subscriptions, wakeups, and all switches but exits.
     #[doc(hidden)]
     pub counting_is_enough: bool,
+    /// If short stays may be [summed](crate::summing), the length of the longest that may.
+    #[doc(hidden)]
+    pub summing: Option<Nanos>,
 }
 
 /// Knows which events a source can give.
@@ -244,6 +248,15 @@ pub enum RecordData {
     /// Stays of this thread that the source has counted, or of [all](TaskKey::TOTALS).
     #[doc(hidden)]
     Counted(TaskKey, Box<Counted>),
+    /// A thread and a [`Sum`](crate::summing::Sum), whose fields are spread out to keep records small.
+    #[doc(hidden)]
+    Summed { key: TaskKey, length: u32, count: u32, state: State, reason: Reason },
+    /// The CPU's switches are left out from here on, or else up to here, when this thread has it.
+    #[doc(hidden)]
+    SummedSwitches(Option<TaskKey>),
+    /// How coarsely the source samples from here on.
+    #[doc(hidden)]
+    Pace(Pace),
 }
 
 /// One thing that a source saw.

@@ -182,7 +182,7 @@ impl Loss {
                 "sampling was throttled, a buffer was nearly full, or the CPU came online during the run"
             }
             GapCause::Traced if self.events == 0 => {
-                "a buffer was nearly full, or the CPU came online during the run"
+                "a buffer was nearly full, the CPU came online, or new threads were not yet covered"
             }
             GapCause::Overflow | GapCause::Stacks | GapCause::Traced if is_of_file => {
                 "the buffer was full"

@@ -205,7 +205,8 @@ impl<'a> Cause<'a> {
                 | Root::History
                 | Root::Depth
                 | Root::Overload
-                | Root::Unknown,
+                | Root::Unknown
+                | Root::Unsampled,
                 _,
             ) => {
                 format!("what {who} did is {}", name_of_root(root, &last.step).unwrap_or_default())

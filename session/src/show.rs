@@ -168,7 +168,8 @@ impl Device for Show {
         let mut all: Vec<(Kind, Schema)> = Vec::new();
         // Another tool's trace has the scheduler's events as tracepoints.
         let is_there = |kind: Kind| match kind {
-            sched::HANDOVER | sched::FOLLOWED | sched::FOLLOWED_STACKS | sched::COUNTED => false,
+            sched::HANDOVER | sched::FOLLOWED | sched::FOLLOWED_STACKS => false,
+            sched::COUNTED | sched::SUMMED | sched::PACE => false,
             sched::CPU_SAMPLE => self.header.sample_hz.is_some(),
             sched::LEAVING_STACK | sched::RESUMING_STACK | sched::WAKER_STACK => {
                 self.header.stacks_over_ns.is_some()

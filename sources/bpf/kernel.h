@@ -36,7 +36,7 @@ enum { FIELD_OFFSET = 0, FIELD_SIZE = 1, FIELD_LEFT_SHIFT = 4 };
 #define FIELD_EXISTS(field) __builtin_preserve_field_info(field, 2)
 #define OFFSET_OF(type, field) __builtin_preserve_field_info(((type *)0)->field, FIELD_OFFSET)
 
-enum { MAP_ARRAY = 2, MAP_LRU_HASH = 9, MAP_RINGBUF = 27, MAP_TASK_STORAGE = 29 };
+enum { MAP_ARRAY = 2, MAP_PERF_EVENT_ARRAY = 4, MAP_LRU_HASH = 9, MAP_RINGBUF = 27, MAP_TASK_STORAGE = 29 };
 enum { MAP_NO_PREALLOC = 1, MAP_MMAPABLE = 1 << 10, STORAGE_CREATE = 1 };
 enum { RINGBUF_NO_WAKEUP = 1, RINGBUF_FORCE_WAKEUP = 2, RINGBUF_AVAILABLE = 0, RINGBUF_SIZE = 1, RINGBUF_HEADER = 8 };
 
@@ -58,6 +58,7 @@ enum {
     PF_FROZEN = 0x10000, /* until Linux 6.1, which has a state for it and leaves the bit unused */
 };
 #define ENOSYS 38
+#define SIGNAL_GROUP_EXIT 0x4
 #define RWSEM_HAS_WAITERS 0x2
 #define RWSEM_READER_OWNED 0x1
 #define LOCK_OWNER_FLAGS 0x7
@@ -237,8 +238,15 @@ struct files_struct {
     struct fdtable *fdt;
 };
 
+struct signal_struct {
+    struct {
+        int counter;
+    } live;
+    u32 flags;
+};
 struct task_struct {
     struct thread_info thread_info;
+    struct signal_struct *signal;
     u32 __state;
     u32 saved_state;
     int exit_state;
@@ -300,6 +308,9 @@ static void *(*const bpf_task_storage_get)(void *map, struct task_struct *task, 
 static struct task_struct *(*const bpf_get_current_task_btf)(void) = (void *)158;
 static long (*const bpf_get_task_stack)(struct task_struct *task, void *to, u32 size, u64 flags) = (void *)141;
 static long (*const bpf_snprintf)(char *to, u32 size, const char *format, u64 *values, u32 bytes) = (void *)165;
+static long (*const bpf_perf_event_output)(void *context, void *map, u64 index, void *data, u64 size) = (void *)25;
+static u64 (*const bpf_get_func_ip)(void *context) = (void *)173;
+static u64 (*const bpf_get_attach_cookie)(void *context) = (void *)174;
 static struct pt_regs *(*const bpf_task_pt_regs)(struct task_struct *task) = (void *)175;
 
 /* A field of one bit, wherever the running kernel has it. */

@@ -7,6 +7,7 @@ pub mod plugins;
 pub mod program;
 pub mod replay;
 pub mod simulator;
+pub mod summer;
 pub mod system;
 
 use serde_json::Value;

@@ -1,6 +1,6 @@
 //! A random scheduler for any number of CPUs, which knows the right answers.
 
-use prof_core::sched::Reason;
+use prof_core::sched::{Reason, WakerKind};
 use prof_core::source::{Record, RecordData, Round, TaskKey};
 use prof_core::{Cpu, Gap, GapCause, Nanos, State, Tid};
 use rand::rngs::SmallRng;
@@ -98,6 +98,30 @@ impl Simulation {
             result.lifetimes[task.tid as usize] += result.end - task.born;
         }
         result
+    }
+
+    /// The buffers, in which whoever is on the CPU is the waker of each wakeup.
+    pub fn with_wakers(&self) -> Vec<Vec<Record>> {
+        let add_wakers = |records: &Vec<Record>| {
+            let (mut all, mut current) = (Vec::new(), TaskKey::IDLE);
+            for record in records {
+                match record.what {
+                    RecordData::Switch { next, .. } => current = next,
+                    RecordData::Wakeup(target) => {
+                        let kind =
+                            if current == TaskKey::IDLE { WakerKind::Irq } else { WakerKind::Task };
+                        all.push(Record {
+                            what: RecordData::Waking { target, kind, current },
+                            ..*record
+                        });
+                    }
+                    _ => {}
+                }
+                all.push(record.clone());
+            }
+            all
+        };
+        self.buffers.iter().map(add_wakers).collect()
     }
 
     /// Drops one CPU's switches and wakeups between two times, as a full buffer would.

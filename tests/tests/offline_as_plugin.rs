@@ -17,6 +17,7 @@ mod offline {
     mod request_causes;
     mod stacks;
     mod stops;
+    mod summing;
     mod task_state;
     mod traffic;
     mod wholes;

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use prof_core::counting::Policy;
 use prof_core::{Device, Pid, Tid};
 use prof_output::Timestamps;
-use prof_session::guard::{self, GuardOptions};
+use prof_session::guard::GuardOptions;
 use prof_session::show::ShowOptions;
 use prof_session::sinks::ReportsOptions;
 use prof_session::sinks::metrics::{self, MetricsOptions, OwnerLabel};
@@ -151,9 +151,7 @@ fn source(common: &Common, task: &Task) -> Result<Source> {
     };
     live.settings.pages = common.mmap_pages;
     live.settings.wake_percent = common.watermark;
-    if let Task::Guard(_) = task {
-        guard::tune(&mut live.settings);
-    } else if common.prometheus.is_some() {
+    if common.prometheus.is_some() && !matches!(task, Task::Guard(_)) {
         live.settings.period = metrics::ROUND_PERIOD;
     }
     Ok(live.into())

@@ -12,7 +12,6 @@ use super::threads::Entry;
 use super::{NodeId, Threads};
 use crate::bridge::{self, CallInfo, Emitted};
 use crate::event::Span;
-use crate::identity::NumberedHandover;
 use crate::report::{Output, Report};
 use crate::resolver::Stacks;
 use crate::sched::{Left, Reason};
@@ -135,9 +134,9 @@ impl<O: Output> Devices<O> {
     }
 
     #[inline]
-    pub(super) fn offer_handover(&mut self, cpu: Cpu, handover: &NumberedHandover) {
-        let payload = Span::append(&mut self.bytes, handover);
-        let event = self.event(sched::HANDOVER, ThreadId(0), cpu, payload);
+    pub(super) fn offer_to_originals(&mut self, kind: Kind, cpu: Cpu, fields: &impl Payload) {
+        let payload = Span::append(&mut self.bytes, fields);
+        let event = self.event(kind, ThreadId(0), cpu, payload);
         self.nodes.iter_mut().for_each(|node| node.offer_to_original(event));
     }
 

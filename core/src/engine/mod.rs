@@ -82,8 +82,11 @@ impl<O: Output> Engine<O> {
 
     /// What the source must deliver.
     pub fn needs(&self) -> Needs {
-        let Plan { cpus, interval, .. } = &self.run.plan;
-        Needs { cpus: cpus.clone(), interval: *interval, ..self.run.intake.devices.needs() }
+        let (Plan { cpus, interval, event_limit, .. }, needs) =
+            (&self.run.plan, self.run.intake.devices.needs());
+        // A sum has neither its CPUs nor its events.
+        let summing = needs.summing.filter(|_| cpus.is_none() && event_limit.is_none());
+        Needs { cpus: cpus.clone(), interval: *interval, summing, ..needs }
     }
 
     /// Sets what names the source's stacks.

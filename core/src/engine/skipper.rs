@@ -39,6 +39,9 @@ impl Skipper {
                 set(prev, state, reason);
                 set(next, State::Running, Reason::None);
             }
+            &RecordData::Summed { key, count, state, reason, .. } => {
+                set(key, if count == 0 { state } else { State::Dead }, reason)
+            }
             RecordData::Listed(entry) => set(entry.sighting.key, entry.state, entry.reason),
             RecordData::Wakeup(key) => {
                 let asleep = self.states.get_mut(key).filter(|known| !known.0.is_runnable());

@@ -9,7 +9,7 @@ use crate::counting::{Policy, Request};
 use crate::report::Output;
 use crate::source::Needs;
 use crate::stack::StackNeeds;
-use crate::{Error, Follow, Kind, Outcome, Setup, sched};
+use crate::{Error, Follow, Kind, Nanos, Outcome, Setup, sched};
 
 impl<O: Output> Devices<O> {
     pub(super) fn init(&mut self, graph: Graph, plan: &mut Plan) -> Outcome {
@@ -77,6 +77,11 @@ impl<O: Output> Devices<O> {
         self.nodes.iter().filter(move |node| node.wants(kind))
     }
 
+    /// The longest stay that every device lets a source sum.
+    pub(super) fn summing(&self) -> Option<Nanos> {
+        self.nodes.iter().map(|node| node.filter.summing).min().flatten()
+    }
+
     pub(super) fn needs(&self) -> Needs {
         let wanted = |kind| self.wanting(kind).next().is_some();
         let switch_outs = self.wanting(sched::SWITCH_OUT).map(|node| node.filter.switch_outs);
@@ -95,6 +100,7 @@ impl<O: Output> Devices<O> {
         Needs {
             counting: requests.clone().flatten().reduce(Request::union),
             counting_is_enough: requests.clone().all(|request| request.is_some()),
+            summing: self.summing(),
             picked_names: picked.flatten().cloned().reduce(|a, b| a.union(&b)),
             subscriptions,
             stacks,

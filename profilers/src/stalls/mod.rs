@@ -87,11 +87,18 @@ impl From<Options> for Stalls {
     fn from(Options { triggers, filter, follow }: Options) -> Self {
         let (thresholds, mut stacks) = (Thresholds::of(&triggers), StackNeeds::default());
         (stacks.user, stacks.kernel) = (true, true);
+        let (events, longer_than) = (
+            Events::new(&triggers, filter.clone()),
+            thresholds.blocked.min(thresholds.runqueue).min(thresholds.event_loop),
+        );
+        let shortest = longer_than.min(thresholds.request).min(thresholds.stuck);
         let graph = WaitGraph::lazy(Config {
             waiters: filter.clone(),
             stacks: Some(stacks),
             follow,
-            longer_than: thresholds.blocked.min(thresholds.runqueue).min(thresholds.event_loop),
+            longer_than,
+            // A profiler that a trigger names may need every stay.
+            summing: events.producers().is_empty().then_some(shortest),
             ..Config::default()
         });
         let finder = Finder::handing_over(graph, Some(thresholds.request));
@@ -99,7 +106,7 @@ impl From<Options> for Stalls {
             thresholds,
             finder,
             must_check_names: filter.is_some(),
-            events: Events::new(&triggers, filter),
+            events,
             reported: FxHashSet::default(),
         }
     }

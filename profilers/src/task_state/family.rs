@@ -6,9 +6,10 @@ use std::cell::{Cell, RefCell};
 use prof_core::report::{Measure, Report};
 use prof_core::sched::Waker;
 use prof_core::stack::StackNeeds;
+use prof_core::summing::Sum;
 use prof_core::{
-    Batch, Context, Cpu, CpuSet, Error, FieldType, Kind, Nanos, Outcome, Schema, Setup, State,
-    StateSet, ThreadId, sched,
+    Batch, Context, Cpu, CpuSet, Error, Event, FieldType, Kind, Nanos, Outcome, Schema, Setup,
+    State, StateSet, ThreadId, sched,
 };
 
 use super::options::Options;
@@ -44,6 +45,7 @@ struct Kinds {
     stay: Kind,
     wait: Kind,
     part: Kind,
+    sum: Kind,
     /// Only if no stay is left out, so that the two together cover all of a thread's time.
     unknown: Option<Kind>,
 }
@@ -73,7 +75,7 @@ impl Family {
         let states = options.states();
         let takes_stacks = options.stacks.wanted();
         let wanted = [
-            (true, &[ENTER, LEAVE, FOUND, SWITCH_OUT, WAKEUP, THROTTLED][..]),
+            (true, &[ENTER, LEAVE, FOUND, SWITCH_OUT, WAKEUP, THROTTLED, SUMMED][..]),
             (states.contains(State::Running), &[SWITCH_IN]),
             (options.shows_wakers(), &[WAKING]),
             (options.followed, &[FOLLOWED]),
@@ -107,6 +109,7 @@ impl Family {
             wait: setup
                 .emits_if(!options.raw && takes_stacks, Wait::schema(options.shows_wakers()))?,
             part: setup.emits_if(false, Stay::part_schema(options.shows_wakers()))?,
+            sum: setup.emits_if(false, Sum::schema(Sum::NAME))?,
             unknown: is_complete
                 .then(|| setup.emits_if(false, UnknownTime::schema()))
                 .transpose()?,
@@ -160,6 +163,10 @@ impl Family {
                 }
             }
         }
+    }
+
+    pub(super) fn forward_sum(&self, batch: Batch, event: &Event, context: &mut Context) {
+        self.kinds.inspect(|kinds| context.emit_like(event, kinds.sum, batch.bytes(event)));
     }
 
     /// Takes time that is no whole stay.

@@ -96,6 +96,8 @@ impl Device for TaskState {
         filter.stacks = options.stack_needs();
         let request = Request { lengths: !self.family.is_producer, ..Request::default() };
         filter.counting = options.needs_only_totals().then_some(request);
+        // Its consumers have their own say.
+        filter.summing = self.family.is_producer.then_some(Nanos::NEVER);
         filter
     }
 
@@ -235,6 +237,16 @@ impl TaskState {
                 ended = found.and_then(|(watched, found)| {
                     watched.track.found(time, cpu, found, &self.blind)
                 });
+            }
+            sched::SUMMED => {
+                if let Some((watched, sum)) = self.threads.get_mut(id).zip(batch.payload(event)) {
+                    let before = watched.track.sum(time, cpu, sum, &self.blind);
+                    self.family.part(id, before, time, None, context);
+                    self.family.unknown(id, before, time, context);
+                    self.family.forward_sum(batch, event, context);
+                    self.waits.forget_waker(id);
+                    self.waits.switched_out(id, time);
+                }
             }
             sched::LEAVE => {
                 self.tally.change_threads(time, -1);

@@ -8,6 +8,7 @@
 //! event is on their own CPU. Any other thread could have been woken and run there unseen.
 
 use prof_core::sched::{Found, Left, Reason};
+use prof_core::summing::Sum;
 use prof_core::{Cpu, Gap, GapCause, Nanos, State};
 
 /// When the latest gaps ended.
@@ -68,6 +69,8 @@ pub(super) struct Track {
     reason: Reason,
     /// False if the state comes from a census.
     start_seen: bool,
+    /// Whether it is in a burst of which the source has only sums.
+    is_summed: bool,
     /// Where it runs, or last ran.
     cpu: Cpu,
 }
@@ -116,6 +119,7 @@ impl Track {
             state: None,
             reason: Reason::None,
             start_seen: false,
+            is_summed: false,
             cpu,
         }
     }
@@ -176,7 +180,7 @@ impl Track {
         found: Found,
         blind: &GapEnds,
     ) -> Option<Ended> {
-        if self.open(blind).is_some() {
+        if self.is_summed || self.open(blind).is_some() {
             return None;
         }
         if found.unmoved && !self.start_seen && self.state == Some(found.state) {
@@ -186,6 +190,15 @@ impl Track {
         let ended = self.begin(None, found.state, now, cpu);
         (self.start_seen, self.reason) = (false, found.reason);
         Some(ended)
+    }
+
+    /// Returns what came before, which is no whole stay.
+    pub(super) fn sum(&mut self, now: Nanos, cpu: Cpu, sum: Sum, blind: &GapEnds) -> Ended {
+        let ended = self.rest(blind);
+        self.begin(None, sum.state, now, cpu);
+        self.is_summed = sum.count > 0;
+        (self.state, self.reason) = (self.state.filter(|_| !self.is_summed), sum.reason);
+        ended
     }
 
     /// What is left when the thread leaves the scope.
@@ -234,6 +247,7 @@ impl Track {
             state: Some(state),
             reason: Reason::None,
             start_seen: true,
+            is_summed: false,
             cpu,
         };
         ended

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 
 use prof_core::sched::{Reason, WakerKind};
 use prof_core::stack::StackNeeds;
+use prof_core::summing::Pace;
 use prof_core::{Comm, Cpu, CpuSet, NameFilter, Nanos, State, ThreadId, Window};
 
 use super::chains::{Cause, Chains, Root};
@@ -70,6 +71,7 @@ pub(super) struct Attribution {
     pub(super) long_waits: Option<Vec<PendingWait>>,
     /// Whether every stay is charged once, the running ones too.
     pub(super) is_whole: bool,
+    pub(super) pace: Pace,
     pending: VecDeque<PendingWait>,
     sampled: Sampled,
     gil_waiters: GilWaiters,
@@ -89,7 +91,7 @@ impl Attribution {
     #[inline]
     pub(super) fn share_sample(&mut self, wait: &mut PendingWait, has_woken: bool) {
         let PastStay { start, end, state, reason, ending, .. } = wait.past;
-        if end - start < StackNeeds::TICK {
+        if end - start < self.pace.stack_tick() {
             let waker = ending.waker().filter(|_| reason == Reason::Poll);
             let waker = waker.and_then(|waker| Some(self.history.get(waker)?.thread.comm));
             let sort = Sort { group: self.pools.group(wait.thread.comm), state, reason, waker };
@@ -105,8 +107,11 @@ impl Attribution {
             return;
         }
         let known_from = timeline.stays.front().map_or(now, |first| first.start);
-        let turns =
-            self.cpus.turns_of(timeline.thread.serial, (self.history.blind_until, known_from));
+        let turns = self.cpus.turns_of(
+            timeline.thread.serial,
+            (self.history.blind_until, known_from),
+            self.pace,
+        );
         let mut stays = Vec::new();
         for (index, &(turn, cpu, left)) in turns.iter().enumerate() {
             let next = turns.get(index + 1).map_or(known_from, |(next, ..)| next.start);
@@ -162,6 +167,11 @@ impl Attribution {
             && self.waiters_cpus.as_ref().is_none_or(|cpus| cpus.contains(wait.past.cpu))
     }
 
+    /// A sum is no one wait, and says nothing of the lengths of its own.
+    pub(super) fn charges_sums(&self) -> bool {
+        self.longer_than == Nanos(0) && self.explained.is_none() && self.long_waits.is_none()
+    }
+
     #[inline(never)]
     fn charge_next(&mut self) {
         let Some(mut wait) = self.pending.pop_front() else { return };
@@ -208,6 +218,8 @@ impl Attribution {
             shares: None,
             at_most: Verdict::Idle,
             stand_in: None,
+            pace: self.pace,
+            is_estimating: false,
         }
     }
 
@@ -235,7 +247,10 @@ impl Attribution {
                 _ => {}
             };
         }
-        walk.charge(wait.thread, &wait.past, span);
+        match walk.history.get(wait.timeline).filter(|_| wait.past.is_sum()) {
+            Some(own) => walk.charge_sum(wait.thread, own, &wait.past),
+            None => walk.charge(wait.thread, &wait.past, span),
+        }
         let Walk { at_most, causes, .. } = walk;
         if let Some(launch) = self.launch.as_mut().filter(|_| at_most == Verdict::Blocked) {
             launch.blocking += span.end - span.start;

@@ -77,6 +77,8 @@ pub(crate) enum Root {
     Idle,
     /// A signal had stopped the thread.
     Stopped,
+    /// Short waits were summed, and none of their sort was sampled.
+    Unsampled,
 }
 
 impl Root {
@@ -102,10 +104,11 @@ impl Root {
         "readers",
         "idle",
         "stopped",
+        "unsampled",
     ];
 }
 
-const _: () = assert!(Root::NAMES.len() == Root::Stopped as usize + 1);
+const _: () = assert!(Root::NAMES.len() == Root::Unsampled as usize + 1);
 
 impl Serialize for Root {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
@@ -136,18 +139,23 @@ pub(crate) struct Sum {
     of_latest_wait: Nanos,
 }
 
-/// The number of the wait being charged, and when it began.
+/// The wait being charged.
 #[derive(Clone, Copy, Default)]
-struct Current(u64, Nanos);
+struct Current {
+    number: u64,
+    start: Nanos,
+    /// If it is a sum, how many waits that has.
+    summed: Option<u64>,
+}
 
 impl Sum {
     #[inline]
-    fn add(&mut self, time: Nanos, Current(wait, start): Current) {
-        if std::mem::replace(&mut self.latest_wait, wait) != wait {
-            (self.calls, self.of_latest_wait) = (self.calls + 1, Nanos(0));
+    fn add(&mut self, time: Nanos, Current { number, start, summed }: Current) {
+        if std::mem::replace(&mut self.latest_wait, number) != number {
+            (self.calls, self.of_latest_wait) = (self.calls + summed.unwrap_or(1), Nanos(0));
         }
         self.total += time;
-        self.of_latest_wait += time;
+        self.of_latest_wait += summed.map_or(time, |count| Nanos(time.0 / count.max(1)));
         if self.of_latest_wait > self.longest.0 {
             self.longest = (self.of_latest_wait, start);
         }
@@ -161,6 +169,8 @@ pub(crate) struct Leaf {
     pub(crate) culprit: CulpritId,
     /// For [`Root::Runqueue`]: the part in which another CPU was idle.
     pub(crate) beside_idle_cpu: Nanos,
+    /// The part that it got by sampling.
+    pub(crate) estimated: Nanos,
 }
 
 /// One of the objects that a step's waits were on.
@@ -259,7 +269,11 @@ pub(crate) struct Chains {
 
 impl Chains {
     pub(crate) fn next_wait(&mut self, start: Nanos) {
-        self.wait = Current(self.wait.0 + 1, start);
+        self.wait = Current { number: self.wait.number + 1, start, summed: None };
+    }
+
+    pub(super) fn next_waits(&mut self, start: Nanos, count: u64) {
+        self.wait = Current { number: self.wait.number + 1, start, summed: Some(count) };
     }
 
     /// Whether there is room to keep namesakes apart.
@@ -363,12 +377,13 @@ impl Chains {
         let Node { leaves, step, pause, .. } = &mut self.nodes[id.0 as usize];
         let index = leaves.iter().position(|leaf| leaf.root == root).unwrap_or_else(|| {
             let culprit = self.culprits.of(step, root, *pause);
-            leaves.push(Leaf { root, sum: Sum::default(), culprit, beside_idle_cpu: Nanos(0) });
+            let (sum, beside_idle_cpu, estimated) = Default::default();
+            leaves.push(Leaf { root, sum, culprit, beside_idle_cpu, estimated });
             leaves.len() - 1
         });
         let leaf = &mut leaves[index];
         leaf.sum.add(time, self.wait);
-        self.culprits.add(leaf.culprit, at_most, span);
+        self.culprits.add(leaf.culprit, at_most, (time, span));
         leaf
     }
 

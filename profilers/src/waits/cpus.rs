@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 
 use prof_core::identity::{NumberedHandover, Serial};
 use prof_core::sched::{Left, Occupant, OccupantKind};
+use prof_core::summing::Pace;
 use prof_core::{Cpu, Gap, Nanos, Window};
 
 use super::search::search_back;
@@ -19,6 +20,8 @@ pub(super) enum Occupancy {
     Of(Occupant, Serial),
     /// The switch to this thread was not seen.
     EndingWith(Serial),
+    /// Several threads, whose switches were summed.
+    Summed,
     Lost,
     Forgotten,
 }
@@ -30,6 +33,7 @@ struct OneCpu {
     forgotten_until: Nanos,
     current: Option<(Occupant, Serial)>,
     blind_until: Option<Nanos>,
+    is_summed: bool,
 }
 
 impl OneCpu {
@@ -43,6 +47,8 @@ pub(super) struct Cpus {
     all: Vec<OneCpu>,
     /// It keeps this many powers of two fewer turns than usual.
     pub(super) thrift: u32,
+    /// When switches were last left out.
+    summed_at: Nanos,
     idle: usize,
     /// Each time that `idle` became or ceased to be zero, the time so far for which it was not, and
     /// whether it is not from then on.
@@ -52,27 +58,31 @@ pub(super) struct Cpus {
 impl Cpus {
     #[inline]
     pub(super) fn hand_over(&mut self, cpu: Cpu, now: Nanos, fields: NumberedHandover) {
-        let NumberedHandover { handover, left, came, how, .. } = fields;
+        let NumberedHandover { handover, left, came, how, begins_sum, ends_sum } = fields;
         if self.all.len() <= cpu.index() {
             self.all.resize_with(cpu.index() + 1, OneCpu::default);
         }
         let most =
             (MAX_TURNS / self.all.len()).clamp(MIN_TURNS_PER_CPU, MAX_TURNS_PER_CPU >> self.thrift);
         let own = &mut self.all[cpu.index()];
-        let follows_on =
-            own.blind_until.is_none() && own.current.is_none_or(|(_, current)| current == left);
+        let was_summed = std::mem::replace(&mut own.is_summed, begins_sum);
+        if begins_sum {
+            self.summed_at = now;
+            return self.set_current(cpu.index(), now, None);
+        }
+        let follows_on = !was_summed
+            && own.blind_until.is_none()
+            && own.current.is_none_or(|(_, current)| current == left);
         while own.turns.len() >= most {
             own.forgotten_until = own.turns.pop_front().map_or(now, |(end, ..)| end);
         }
-        own.turns.push_back((
-            now,
-            if follows_on {
-                Occupancy::Of(handover.left, left)
-            } else {
-                Occupancy::EndingWith(left)
-            },
-            how,
-        ));
+        let turn = match (ends_sum, follows_on) {
+            (true, _) if own.blind_until.is_some() => Occupancy::Lost,
+            (true, _) => Occupancy::Summed,
+            (false, true) => Occupancy::Of(handover.left, left),
+            (false, false) => Occupancy::EndingWith(left),
+        };
+        own.turns.push_back((now, turn, how));
         own.blind_until.take_if(|until| *until < now);
         let current = own.blind_until.is_none().then_some((handover.came, came));
         self.set_current(cpu.index(), now, current);
@@ -124,6 +134,7 @@ impl Cpus {
         &self,
         thread: Serial,
         (blind_until, until): (Nanos, Nanos),
+        pace: Pace,
     ) -> Vec<(Window, Cpu, Option<Left>)> {
         let (mut found, mut known_from) = (Vec::new(), blind_until);
         for (cpu, own) in (0..).map(Cpu).zip(&self.all) {
@@ -144,9 +155,26 @@ impl Cpus {
             let is_running = own.current.is_some_and(|(_, serial)| serial == thread);
             found.extend(is_running.then_some((Window { start, end: Nanos::NEVER }, cpu, None)));
         }
-        found.retain(|(span, ..)| span.end > known_from && span.start < until);
         found.sort_by_key(|(span, ..)| span.start);
+        // After two turns in one tick, the thread may have had others that were summed.
+        let ticks = found
+            .windows(2)
+            .map(|pair| [pair[0].0.end, pair[1].0.end].map(|end| pace.tick_of(end)));
+        let busy = ticks.filter(|[first, second]| first == second && *first <= self.summed_at);
+        known_from =
+            busy.fold(known_from, |known_from, [tick, _]| known_from.max(tick + pace.tick()));
+        found.retain(|(span, ..)| span.end > known_from && span.start < until);
         found
+    }
+
+    /// Who had the CPU at one moment, and for how long.
+    pub(super) fn turn_at(&self, cpu: Cpu, moment: Nanos) -> Option<(Nanos, Occupancy)> {
+        let own = self.all.get(cpu.index()).filter(|own| own.forgotten_until <= moment)?;
+        let index = search_back(own.turns.len(), |index| own.turns[index].0 <= moment);
+        let start = index.checked_sub(1).map_or(own.forgotten_until, |before| own.turns[before].0);
+        let current =
+            || own.current.map(|(who, serial)| (Nanos::NEVER, Occupancy::Of(who, serial)));
+        own.turns.get(index).map(|(end, turn, _)| (*end - start, *turn)).or_else(current)
     }
 
     /// Turns that cover all of `span`, cut to it.
@@ -162,9 +190,11 @@ impl Cpus {
             let first = search_back(own.turns.len(), |index| own.turns[index].0 <= span.start);
             own.turns.range(first..).map(|(end, turn, _)| (*end, *turn))
         });
-        let current = own.and_then(|own| own.current);
-        let current =
-            current.map_or(Occupancy::Lost, |(occupant, serial)| Occupancy::Of(occupant, serial));
+        let current = match own.map(|own| (own.current, own.is_summed)) {
+            Some((Some((occupant, serial)), _)) => Occupancy::Of(occupant, serial),
+            Some((None, true)) => Occupancy::Summed,
+            _ => Occupancy::Lost,
+        };
         let all = forgotten.into_iter().chain(closed).chain([(Nanos::NEVER, current)]);
         let cut = all.scan(span.start, move |reached, (end, turn)| {
             let start = Some(*reached).filter(|start| *start < span.end)?;

@@ -85,8 +85,8 @@ impl Union {
 #[derive(Default)]
 pub(crate) struct Culprits {
     ids: FxHashMap<Key, CulpritId>,
-    /// One for each verdict that the waits could get at most.
-    walls: Vec<[Union; 3]>,
+    /// One for each verdict that the waits could get at most, with the time that was charged.
+    walls: Vec<[(Union, Nanos); 3]>,
     max_spans: usize,
 }
 
@@ -108,13 +108,17 @@ impl Culprits {
     }
 
     #[inline]
-    pub(super) fn add(&mut self, id: CulpritId, at_most: Verdict, span: Window) {
-        self.walls[id.0 as usize][at_most as usize].add(span, self.max_spans);
+    pub(super) fn add(&mut self, id: CulpritId, at_most: Verdict, (time, span): (Nanos, Window)) {
+        let (union, charged) = &mut self.walls[id.0 as usize][at_most as usize];
+        union.add(span, self.max_spans);
+        *charged += time;
     }
 
     /// For how long it kept somebody in a wait that could get this verdict at most.
     pub(crate) fn wall_time(&self, id: CulpritId, at_most: Verdict) -> Nanos {
-        self.walls[id.0 as usize][at_most as usize].total
+        let (union, charged) = &self.walls[id.0 as usize][at_most as usize];
+        // A sample's span can be longer than the time that it stands for.
+        union.total.min(*charged)
     }
 }
 

@@ -14,6 +14,7 @@ use super::objects::Clue;
 use super::queues::{QueueId, Release};
 use super::search::search_back;
 use super::stacks::StackKey;
+use super::sums::{Samples, Summed};
 
 const MAX_EXITED: usize = 16_384;
 /// A request makes no more calls to other servers than this, as far as its marks are searched.
@@ -74,6 +75,11 @@ impl PastStay {
         let (clue, queue, away, led_to_answer) = Default::default();
         Self { start, end, state, reason, cpu, stack, ending, clue, queue, away, led_to_answer }
     }
+
+    #[inline]
+    pub(crate) fn is_sum(&self) -> bool {
+        matches!(self.ending, Ending::Summed(_))
+    }
 }
 
 /// A thread's latest wait that had a stack and a waker, which its own wakeups may pass on.
@@ -98,13 +104,15 @@ pub(crate) enum Ending {
     HeldBy(TimelineId),
     /// The stay is a goroutine's, which this thread was running.
     OnThread(TimelineId),
+    /// It stands for several short stays, whose real places are not known.
+    Summed(Summed),
 }
 
 impl Ending {
     pub(crate) fn waker(self) -> Option<TimelineId> {
         match self {
             Self::WokenBy(waker) | Self::RetriedUntil(waker) | Self::HeldBy(waker) => Some(waker),
-            Self::Open | Self::By(_) | Self::OnThread(_) => None,
+            Self::Open | Self::By(_) | Self::OnThread(_) | Self::Summed(_) => None,
         }
     }
 }
@@ -136,6 +144,7 @@ pub(crate) struct Timeline {
     /// Its state after the last of `stays`, and since when.
     pub(crate) open: Option<(State, Nanos)>,
     pub(crate) samples: VecDeque<(Nanos, StackKey)>,
+    pub(super) sampled_waits: Samples,
     /// They count as stays towards the limits.
     marks: VecDeque<(Nanos, Mark)>,
     pub(crate) left_at: Option<Nanos>,
@@ -170,6 +179,17 @@ impl Timeline {
 
     pub(crate) fn stay_starting_at(&self, start: Nanos) -> Option<&PastStay> {
         self.stays.get(self.first_ending_after(start, self.stays.len()))
+    }
+
+    /// The sampled wait that stands for a sum, and the moment at which it was sampled.
+    pub(super) fn sample_of(&self, sum: &PastStay) -> Option<(&PastStay, Nanos)> {
+        let Ending::Summed(summed) = sum.ending else { return None };
+        let moments = [summed.sample(sum.start), self.sampled_waits.latest(sum.state, sum.reason)];
+        moments.into_iter().flatten().find_map(|moment| {
+            let is_like =
+                |one: &&PastStay| one.start <= moment && one.state == sum.state && !one.is_sum();
+            Some((self.stay_starting_at(moment).filter(is_like)?, moment))
+        })
     }
 
     pub(crate) fn samples_during(&self, span: Window) -> impl Iterator<Item = StackKey> {
@@ -278,6 +298,7 @@ impl History {
             forgotten_until,
             open,
             samples,
+            sampled_waits: Samples::default(),
             marks: VecDeque::new(),
             left_at,
             has_exited,

@@ -10,7 +10,7 @@ use super::pending::PendingWait;
 
 pub(super) const MIN_STALL: Nanos = Nanos::millis(20);
 /// A thread that is back in its poll within this time has returned at once.
-const AT_ONCE: Nanos = Nanos::millis(5);
+pub(super) const AT_ONCE: Nanos = Nanos::millis(5);
 const MIN_QUICK_RETURNS: u32 = 3;
 /// A thread that waits more often than this with no poll has gone on to something else.
 const MAX_HELD: usize = 64;
@@ -79,20 +79,40 @@ impl EventLoop {
         poller: Option<(u64, bool)>,
         mut give: impl FnMut(Output),
     ) {
-        if wait.past.reason == Reason::Poll && self.is_own_poll(&wait, poller) {
-            if let Some(left_at) = self.left_at {
-                self.returns += 1;
-                self.quick_returns += u32::from(wait.past.start - left_at < AT_ONCE);
-                self.end_absence(wait.past.start, self.away(), &mut give);
+        if !self.returns(&wait, poller, &mut give) && self.left_at.is_some() {
+            if self.held.len() < MAX_HELD {
+                return self.held.push(wait);
             }
-            self.left_at = Some(wait.past.end);
-            self.progress_at = self.progress_at.max(wait.past.end);
-        } else if self.left_at.is_some() && self.held.len() < MAX_HELD {
-            return self.held.push(wait);
-        } else if self.left_at.is_some() {
             self.give_up(&mut give);
         }
         give(Output::Wait(wait));
+    }
+
+    /// Whether the thread is back in its loop with this wait.
+    #[inline]
+    pub(super) fn returns(
+        &mut self,
+        wait: &PendingWait,
+        poller: Option<(u64, bool)>,
+        give: &mut impl FnMut(Output),
+    ) -> bool {
+        if wait.past.reason != Reason::Poll || !self.is_own_poll(wait, poller) {
+            return false;
+        }
+        if let Some(left_at) = self.left_at {
+            self.returns += 1;
+            self.quick_returns += u32::from(wait.past.start - left_at < AT_ONCE);
+            self.end_absence(wait.past.start, self.away(), give);
+        }
+        self.left_at = Some(wait.past.end);
+        self.progress_at = self.progress_at.max(wait.past.end);
+        true
+    }
+
+    /// Time in which the thread may have come back unseen does not count as time away.
+    pub(super) fn excuse(&mut self, time: Nanos) {
+        self.left_at = self.left_at.map(|left_at| left_at + time);
+        self.progress_at += time;
     }
 
     /// Takes a wait in `epoll`, and the object that ended it.

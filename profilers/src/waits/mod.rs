@@ -30,6 +30,7 @@ mod settling;
 mod shares;
 mod stacks;
 mod stuck;
+mod sums;
 mod times;
 mod tracker;
 pub(crate) mod verdict;
@@ -43,6 +44,7 @@ use prof_core::report::Report;
 use prof_core::source::Origin;
 use prof_core::stack::{Sampling, StackNeeds};
 use prof_core::stay::{Stay, StayRequest, Wait};
+use prof_core::summing::Sum;
 use prof_core::{
     Batch, Context, Event, Filter, Follow, Gap, GapCause, Kind, NameFilter, Nanos, Outcome,
     PerThread, Producer, Setup, ThreadId, Window, sched,
@@ -90,6 +92,8 @@ pub(crate) struct Config {
     pub(crate) longer_than: Nanos,
     /// Whether to follow the waits inside Go's runtime.
     pub(crate) goroutines: bool,
+    /// If the source may sum short stays, the longest that it may.
+    pub(crate) summing: Option<Nanos>,
 }
 
 #[derive(Clone, Copy)]
@@ -97,6 +101,7 @@ struct Kinds {
     stay: Kind,
     part: Kind,
     wait: Kind,
+    sum: Kind,
     /// A file may lack these two.
     object: Option<Kind>,
     sent: Option<Kind>,
@@ -108,6 +113,7 @@ pub(crate) struct WaitGraph {
     follow: Follow,
     is_for_requests: bool,
     sample_hertz: u32,
+    summing: Option<Nanos>,
     /// Known from `init` on.
     kinds: Option<Kinds>,
     /// Whether the next thread to enter would be the first of chosen ones.
@@ -123,10 +129,17 @@ pub(crate) struct WaitGraph {
 
 impl WaitGraph {
     pub(crate) fn new(config: Config) -> Self {
-        let Config { waiters, per_thread, stacks, follow, longer_than, goroutines } = config;
+        let Config { waiters, per_thread, stacks, follow, longer_than, goroutines, summing } =
+            config;
         let goroutines = goroutines.then(Default::default);
-        let mut graph =
-            Self { stacks, follow, goroutines, sample_hertz: SAMPLE_HERTZ, ..Self::default() };
+        let mut graph = Self {
+            stacks,
+            follow,
+            goroutines,
+            summing,
+            sample_hertz: SAMPLE_HERTZ,
+            ..Self::default()
+        };
         (graph.attribution.waiters, graph.attribution.per_thread) = (waiters, per_thread);
         graph.attribution.longer_than = longer_than;
         graph
@@ -154,9 +167,10 @@ impl WaitGraph {
                         `prof record -e why` takes that with the bpf backend";
             setup.report(Report::Note(note.into()));
         }
-        self.kinds = Some(Kinds { stay, part, wait: setup.want_named(Wait::NAME)?, object, sent });
+        let (wait, sum) = (setup.want_named(Wait::NAME)?, setup.want_named(Sum::NAME)?);
+        self.kinds = Some(Kinds { stay, part, wait, sum, object, sent });
         self.follow.kinds().iter().for_each(|kind| setup.want(*kind));
-        [ENTER, LEAVE, FOUND, WAKING, CPU_SAMPLE, HANDOVER]
+        [ENTER, LEAVE, FOUND, WAKING, CPU_SAMPLE, HANDOVER, PACE]
             .into_iter()
             .for_each(|kind| setup.want(kind));
         Throttles::want(setup);
@@ -171,6 +185,8 @@ impl WaitGraph {
             kinds.iter().for_each(|kind| setup.want_narrowed(*kind, None, true));
             self.goroutines = Some((Goroutines::default(), kinds));
         }
+        // Its consumers want each wait, and a goroutine's must be placed on its thread's.
+        self.summing.take_if(|_| setup.is_producer() || self.goroutines.is_some());
         self.attribution.waiters_cpus = setup.cpus().cloned();
         self.awaits_first = !setup.whole_system() && !self.is_for_requests;
         Ok(())
@@ -183,6 +199,7 @@ impl WaitGraph {
     pub(crate) fn filter(&self) -> Filter {
         let mut filter = Filter::default();
         (filter.every_cpu, filter.picked_names) = (true, self.attribution.waiters.clone());
+        filter.summing = self.summing;
         if let Some(parts) = self.stacks {
             filter.stacks = parts;
             filter.stacks.samples_are_optional = true;
@@ -327,6 +344,12 @@ impl WaitGraph {
     #[inline(never)]
     fn sample_rare(&mut self, batch: Batch, event: &Event, kinds: Kinds, context: &mut Context) {
         let Event { time, thread: id, .. } = *event;
+        if event.kind == sched::PACE {
+            let pace = batch.payload(event).unwrap_or_default();
+            (self.attribution.pace, self.times.coarsest) =
+                (pace, self.times.coarsest.max(Some(pace)));
+            return;
+        }
         self.throttles.see(batch, event);
         if let Some(entered) = self.identities.see(batch, event) {
             return self.enter(id, time, entered.is_born(), context);
@@ -366,6 +389,12 @@ impl WaitGraph {
                 tracker.leave(thread, time, batch.payload(event) == Some(true), attribution);
                 self.times.add(tracker, time, attribution);
                 self.threads.take(id);
+            }
+            kind if kind == kinds.sum => {
+                if let Some(sum) = batch.payload(event) {
+                    tracker.sum(event, self.identities.of(id, context), sum, attribution);
+                    self.times.coarsest = self.times.coarsest.max(Some(attribution.pace));
+                }
             }
             kind if kind == kinds.wait => {
                 if let Some(wait) = batch

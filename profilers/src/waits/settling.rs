@@ -8,7 +8,7 @@ use prof_core::{Cpu, Nanos, State, ThreadId};
 use super::attribution::Attribution;
 use super::hints::{self, Hint};
 use super::history::{Ending, PastStay, Sight, TimelineId, Turn};
-use super::loops::{Away, EventLoop, Output};
+use super::loops::{AT_ONCE, Away, EventLoop, Output};
 use super::pending::{PendingWait, Retries};
 use super::queues::QueueId;
 use super::stacks::StackKey;
@@ -56,6 +56,28 @@ impl Settling {
         self.retries.add(wait, (last_woke, is_on_lock), |wait| self.outlet.take(wait, attribution));
     }
 
+    /// Takes a sum, which is charged elsewhere.
+    pub(super) fn sum(&mut self, mut sum: PendingWait, attribution: &mut Attribution) {
+        self.retries.give_up(|wait| self.outlet.take(wait, attribution));
+        let PastStay { start, end, reason, .. } = sum.past;
+        if attribution.pace.tick() > AT_ONCE {
+            self.outlet.event_loop.excuse(end - start);
+        }
+        if reason != Reason::Poll {
+            return;
+        }
+        let own = attribution.history.get(sum.timeline);
+        if let Some((sample, _)) = own.and_then(|own| own.sample_of(&sum.past)) {
+            (sum.past.stack, sum.past.clue) = (sample.stack, sample.clue);
+        }
+        if !is_pool_task(&sum, attribution) {
+            let poller = self.outlet.note_poller(&sum, attribution);
+            let Outlet { id, timeline, event_loop } = &mut self.outlet;
+            event_loop
+                .returns(&sum, poller, &mut |output| post(*id, *timeline, output, attribution));
+        }
+    }
+
     #[inline]
     pub(super) fn ran(&mut self, time: Nanos, attribution: &mut Attribution) {
         self.retries.ran(time, |wait| self.outlet.take(wait, attribution));
@@ -101,21 +123,36 @@ impl Settling {
 impl Outlet {
     #[inline]
     fn take(&mut self, wait: PendingWait, attribution: &mut Attribution) {
-        if wait.past.reason == Reason::Poll
-            && hints::is_pool_task(attribution.waits.frames(wait.past.stack))
-        {
+        if is_pool_task(&wait, attribution) {
             return attribution.post(wait);
         }
+        let poller = self.note_poller(&wait, attribution);
+        let Self { id, timeline, event_loop } = self;
+        event_loop.take(wait, poller, |output| post(*id, *timeline, output, attribution));
+    }
+
+    /// Returns the wait's `epoll` instance, and whether its thread has that to itself.
+    #[inline]
+    fn note_poller(
+        &mut self,
+        wait: &PendingWait,
+        attribution: &mut Attribution,
+    ) -> Option<(u64, bool)> {
         let object = attribution.objects.get(wait.past.clue.object);
         let poller = object.map(|object| object.poller).filter(|poller| *poller != 0);
         let poller =
             poller.map(|id| (id, attribution.pollers.is_sole_user(id, wait.thread.serial)));
-        let Self { id, timeline, event_loop } = self;
         if let Some(object) = object.filter(|_| poller.is_some()) {
-            event_loop.note_source(&wait, object.id);
+            self.event_loop.note_source(wait, object.id);
         }
-        event_loop.take(wait, poller, |output| post(*id, *timeline, output, attribution));
+        poller
     }
+}
+
+#[inline]
+fn is_pool_task(wait: &PendingWait, attribution: &Attribution) -> bool {
+    wait.past.reason == Reason::Poll
+        && hints::is_pool_task(attribution.waits.frames(wait.past.stack))
 }
 
 #[inline]

@@ -1,6 +1,7 @@
 //! How long each thread was in scope in a window, and on a CPU.
 
 use prof_core::identity::Serial;
+use prof_core::summing::Pace;
 use prof_core::{Nanos, Thread, Window};
 use rustc_hash::FxHashMap;
 
@@ -19,6 +20,8 @@ pub(crate) struct ThreadTimes {
     pub(crate) stopped: Nanos,
     /// In how many ticks a thread answered a request.
     pub(crate) answers: u64,
+    /// The coarsest pace of sampling, if anything was summed or sampled more thinly than usual.
+    pub(crate) coarsest: Option<Pace>,
     pub(crate) busiest: Option<Busiest>,
 }
 

@@ -5,6 +5,7 @@ use prof_core::object::{ObjectKind, Role, WaitObject};
 use prof_core::sched::{Found, Reason, Waker, WakerKind};
 use prof_core::stack::{Frame, Stack, StackNeeds};
 use prof_core::stay::Stay;
+use prof_core::summing::Sum;
 use prof_core::{Cpu, Event, Nanos, State, ThreadId, Tid, Window};
 
 use super::attribution::Attribution;
@@ -15,6 +16,7 @@ use super::pending::PendingWait;
 use super::settling::Settling;
 use super::stacks::StackKey;
 use super::stuck;
+use super::sums::Sums;
 use crate::throttles::Piece;
 
 /// Shorter stretches are not worth filling in, or adding to a wait for a reply.
@@ -58,6 +60,7 @@ pub(super) struct Tracker {
     /// A wait that had not ended when it was last heard of.
     open: Option<PendingWait>,
     settling: Settling,
+    sums: Sums,
 }
 
 impl Tracker {
@@ -80,6 +83,7 @@ impl Tracker {
             awaiting_stack: None,
             open: None,
             settling: Settling::new(id, timeline),
+            sums: Sums::default(),
         }
     }
 
@@ -127,6 +131,7 @@ impl Tracker {
     pub(super) fn found(&mut self, now: Nanos, found: Found, attribution: &mut Attribution) {
         let blind_until = attribution.history.blind_until;
         if let Some(timeline) = attribution.history.get_mut(self.timeline)
+            && self.sums.current.is_none()
             && timeline.open.is_none_or(|(_, since)| since < blind_until)
         {
             (timeline.open, self.found_at) = (Some((found.state, now)), now);
@@ -200,6 +205,11 @@ impl Tracker {
     ) {
         let Stay { start, state, next_state, reason, waker, .. } = stay;
         attribution.budget.earn();
+        if self.sums.current.is_some() {
+            // The end of its burst was lost.
+            self.charge_sum(start, attribution);
+            self.sums.current = None;
+        }
         if state == State::Sleeping {
             *attribution.has_reasons.get_or_insert(false) |= reason != Reason::None;
         }
@@ -231,6 +241,12 @@ impl Tracker {
             attribution.fill_in(waker, event.time);
         }
         self.record(thread, past, next_state, attribution);
+        let moment = attribution.pace.tick_of(event.time - Nanos(1));
+        if start < moment && state != State::Running && next_state != state {
+            let own = attribution.history.get_mut(self.timeline);
+            own.into_iter()
+                .for_each(|own| own.sampled_waits.offer(&past, moment, attribution.pace));
+        }
 
         let wait = PendingWait {
             id: self.id,
@@ -266,6 +282,62 @@ impl Tracker {
         }
     }
 
+    /// The whole of a sum goes into the history at once, so that chains can pass through it.
+    pub(super) fn sum(
+        &mut self,
+        event: &Event,
+        thread: Identity,
+        sum: Sum,
+        attribution: &mut Attribution,
+    ) {
+        attribution.budget.earn();
+        self.take_stack(&[], attribution);
+        self.give_up_open(attribution);
+        self.charge_sum(event.time, attribution);
+        (self.sums.current, self.described, self.parent) = (None, None, None);
+        self.preempted_on = Some(event.cpu).filter(|_| sum.state == State::RunDelay);
+        self.reached = self.reached.max(event.time);
+        let Some(own) = attribution.history.get_mut(self.timeline) else { return };
+        if sum.count == 0 {
+            own.open = Some((sum.state, event.time));
+            return;
+        }
+        let past = own.sampled_waits.stay_of(event, sum);
+        attribution.history.add(self.timeline, past, State::Dead);
+        self.sums.current = Some((thread, past));
+    }
+
+    /// Charges as much of its current sum as lies before `now`.
+    fn charge_sum(&mut self, now: Nanos, attribution: &mut Attribution) {
+        let Some((thread, past)) = self.sums.take_until(now) else { return };
+        let (id, timeline, is_in_scope) = (self.id, self.timeline, self.is_in_scope);
+        let wait = PendingWait {
+            id,
+            timeline,
+            thread,
+            past,
+            from: past.start,
+            is_in_scope,
+            at_least: false,
+        };
+        self.add_to_launch(thread, &past, attribution);
+        self.settling.sum(wait, attribution);
+        if past.state == State::Running {
+            if attribution.explains_stay(&wait) {
+                self.run_time += past.end - past.start;
+            }
+        } else if let Some(own) =
+            attribution.history.get(timeline).filter(|_| attribution.charges_sums())
+        {
+            self.sums.add(wait, &own.sampled_waits).for_each(|wait| attribution.post(wait));
+        }
+    }
+
+    fn charge_all_sums(&mut self, now: Nanos, attribution: &mut Attribution) {
+        self.charge_sum(now, attribution);
+        self.sums.give_up(|wait| attribution.post(wait));
+    }
+
     /// For a stay that has ended.
     fn take_description(
         &mut self,
@@ -298,8 +370,13 @@ impl Tracker {
         attribution: &mut Attribution,
     ) {
         attribution.history.add(self.timeline, past, next_state);
+        self.add_to_launch(thread, &past, attribution);
+    }
+
+    #[inline]
+    fn add_to_launch(&self, thread: Identity, past: &PastStay, attribution: &mut Attribution) {
         if let Some(launch) = attribution.launch.as_mut().filter(|_| self.is_in_scope) {
-            launch.add(thread, &past, &attribution.history);
+            launch.add(thread, past, &attribution.history);
         }
     }
 
@@ -339,6 +416,7 @@ impl Tracker {
         attribution: &mut Attribution,
     ) -> Option<PendingWait> {
         self.take_stack(&[], attribution);
+        self.charge_all_sums(window.end, attribution);
         let mut open = self.open.take();
         self.settling.end_window(window.end, open.as_mut(), attribution);
         if let Some(short) = open.filter(|open| !stuck::is_long(open, window)) {
@@ -355,6 +433,7 @@ impl Tracker {
         attribution: &mut Attribution,
     ) {
         self.take_stack(&[], attribution);
+        self.charge_all_sums(now, attribution);
         self.settling.give_up(attribution);
         // One that only goes out of sight is still waiting.
         self.open.take_if(|_| !has_exited).into_iter().for_each(|wait| attribution.post(wait));

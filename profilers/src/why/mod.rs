@@ -12,9 +12,10 @@ mod text;
 
 use prof_core::report::{Measure, Report};
 use prof_core::stack::Language;
+use prof_core::summing::Pace;
 use prof_core::{
-    Batch, Context, Device, Error, Filter, Follow, Gap, Kind, NameFilter, Outcome, Producers,
-    Setup, TypedTime, Window,
+    Batch, Context, Device, Error, Filter, Follow, Gap, Kind, NameFilter, Nanos, Outcome,
+    Producers, Setup, TypedTime, Window,
 };
 
 use crate::stacks::{Flame, StackOptions};
@@ -66,6 +67,10 @@ struct Options {
     #[arg(long)]
     perins: bool,
 
+    /// Follow every wait, however busy the threads are. By default, short waits are then summed and sampled
+    #[arg(long)]
+    exact: bool,
+
     /// Take no stacks, which costs less but leaves more waits undecided
     #[arg(long, help_heading = "Stacks", conflicts_with_all = ["call_graph", "no_user_callchain", "no_kernel_callchain"])]
     no_stacks: bool,
@@ -80,21 +85,43 @@ struct Why {
     /// As a producer it emits each wait with its cause, and reports nothing.
     emits: Option<Kind>,
     may_mention_go: bool,
+    /// The coarsest pace of sampling that the user has been told of.
+    mentioned_pace: Option<Pace>,
     flame: Option<Flame>,
 }
 
 impl From<Options> for Why {
     fn from(options: Options) -> Self {
+        let than = options.than.map(|than| than.span).filter(|than| *than > Nanos(0));
         let graph = WaitGraph::new(Config {
             waiters: options.filter.clone(),
             per_thread: options.perins,
             stacks: (!options.no_stacks).then(|| options.stacks.parts()),
             follow: options.follow,
             goroutines: options.goroutines,
-            longer_than: options.than.map(|than| than.span).unwrap_or_default(),
+            longer_than: than.unwrap_or_default(),
+            summing: (!options.exact).then(|| than.unwrap_or(Nanos::NEVER)),
         });
-        Self { options, graph, emits: None, flame: None, may_mention_go: false }
+        Self {
+            options,
+            graph,
+            emits: None,
+            flame: None,
+            may_mention_go: false,
+            mentioned_pace: None,
+        }
     }
+}
+
+fn sampling_note(pace: Pace) -> String {
+    let (tick, stack_tick) = (pace.tick().0 / 1_000_000, pace.stack_tick().0 / 1_000_000);
+    let stacks = (stack_tick > tick)
+        .then(|| format!(", and waits under {stack_tick} ms may borrow a like one's stack"));
+    format!(
+        "the threads were busy, so their waits under {tick} ms were summed, and shared out among causes by a sample{}; \
+         totals are exact, and a live run with --exact follows every wait",
+        stacks.unwrap_or_default()
+    )
 }
 
 impl Device for Why {
@@ -154,6 +181,11 @@ impl Device for Why {
             if self.may_mention_go && findings.tables.waits.has_language(Language::Go) {
                 self.may_mention_go = false;
                 context.report(Report::Note(GOROUTINES.into()));
+            }
+            if let Some(pace) = findings.times.coarsest.filter(|it| Some(*it) > self.mentioned_pace)
+            {
+                self.mentioned_pace = Some(pace);
+                context.report(Report::Note(sampling_note(pace)));
             }
             let ranking = Ranking::new(findings, self.options.than.map(|than| than.span));
             context.report(Report::Heading(window, None));

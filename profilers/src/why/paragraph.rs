@@ -173,6 +173,8 @@ fn pause_lines(ranking: &Ranking, culprit: &Culprit, subject: &Subject) -> Vec<L
 fn remarks(ranking: &Ranking, culprit: &Culprit, subject: &Subject) -> Vec<String> {
     let (mut all, last) = (Vec::new(), culprit.main().last);
     let object = last.main_object().map(|seen| &*seen.object).filter(|_| last.pause.is_none());
+    let sum = |time: fn(&Chain) -> Nanos| Nanos(culprit.counted().map(|chain| time(chain).0).sum());
+    let total = sum(|chain| chain.leaf.sum.total);
     match (culprit.root(), object) {
         (Root::Disk, Some(object)) if object.kind == ObjectKind::File => {
             all.push(format!("on {}", the_object(object, false)))
@@ -192,20 +194,21 @@ fn remarks(ranking: &Ranking, culprit: &Culprit, subject: &Subject) -> Vec<Strin
             | Root::History
             | Root::Depth
             | Root::Overload
-            | Root::Unknown),
+            | Root::Unknown
+            | Root::Unsampled),
             _,
         ) => all.extend(name_of_root(root, &last.step).map(|why| format!("the cause is {why}"))),
         (Root::Runqueue, _) => {
-            let sum = |time: fn(&Chain) -> Nanos| {
-                Nanos(culprit.counted().map(|chain| time(chain).0).sum())
-            };
-            let (idle, total) =
-                (sum(|chain| chain.leaf.beside_idle_cpu), sum(|chain| chain.leaf.sum.total));
+            let idle = sum(|chain| chain.leaf.beside_idle_cpu);
             if idle >= NOTABLE_IDLENESS.max(Nanos(total.0 / 4)) {
                 all.push(format!("another CPU was idle for {} of that time", percent(idle, total)));
             }
         }
         _ => {}
+    }
+    let estimated = sum(|chain| chain.leaf.estimated);
+    if estimated.0 > total.0 / 10 {
+        all.push(format!("{} of this is estimated from samples", percent(estimated, total)));
     }
     all.extend(subject.stalls_loop.then(|| {
         "that kept it away from its event loop, which served nothing else meanwhile".into()

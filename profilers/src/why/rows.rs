@@ -23,6 +23,7 @@ static CAUSE: RowType = RowType::data(
         Column::label("verdict"),
         Column::flag("idle", "idle"),
         Column::duration("beside_idle_cpu_ns"),
+        Column::duration("estimated_ns"),
         Column::record("chain", STEP),
         Column::WINDOW,
     ],
@@ -67,6 +68,8 @@ struct CauseRow<'a> {
     idle: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     beside_idle_cpu_ns: Option<Nanos>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    estimated_ns: Option<Nanos>,
     chain: Vec<StepFields<'a>>,
     #[serde(flatten)]
     window: Window,
@@ -150,6 +153,7 @@ pub(super) fn report(ranking: &Ranking, context: &mut Context) -> Outcome {
             verdict,
             idle: verdict == Verdict::Idle,
             beside_idle_cpu_ns: (leaf.root == Root::Runqueue).then_some(leaf.beside_idle_cpu),
+            estimated_ns: Some(leaf.estimated).filter(|time| *time > Nanos(0)),
             chain,
             window,
         };

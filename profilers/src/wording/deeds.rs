@@ -30,7 +30,13 @@ pub(crate) fn activity(root: Root, last: &Step) -> &'static str {
         (Root::Open | Root::Interrupt | Root::Stopped, ..) => "waiting",
         (Root::Outside, ..) => "out of prof's sight",
         (
-            Root::Unseen | Root::Gap | Root::History | Root::Depth | Root::Overload | Root::Unknown,
+            Root::Unseen
+            | Root::Gap
+            | Root::History
+            | Root::Depth
+            | Root::Overload
+            | Root::Unknown
+            | Root::Unsampled,
             ..,
         ) => "doing something unknown",
     }

@@ -206,6 +206,7 @@ pub(crate) fn name_of_root(root: Root, last: &Step) -> Option<&'static str> {
         Root::History => "unknown: older than the history that is kept",
         Root::Depth => "unknown: the chain is longer than prof follows",
         Root::Overload => "unknown: there were too many chains to follow them all",
+        Root::Unsampled => "unknown: these short waits were summed, and none was sampled",
         Root::Readers => "held by readers",
         Root::Stopped => "stopped by a signal",
         Root::Idle => "waiting for other requests",

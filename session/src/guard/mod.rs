@@ -20,7 +20,6 @@ use anyhow::Result;
 use prof_core::report::Report;
 use prof_core::{Follow, GapCause, NameFilter, Nanos, Trigger};
 use prof_sources::internal::Recorder;
-use prof_sources::{Settings, host};
 
 use crate::sinks::metrics::{self, Metrics, MetricsOptions};
 use crate::sinks::recording::{self, DumpHandle};
@@ -76,17 +75,6 @@ impl GuardOptions {
             command,
             reports,
             metrics,
-        }
-    }
-}
-
-/// Suits a live source's settings to a guard. Its memory is taken for good, so on a small machine
-/// its buffers have a quarter of the usual size, and are read when fuller.
-pub fn tune(settings: &mut Settings) {
-    if settings.pages.is_none() && host::online_cpus().is_ok_and(|cpus| cpus.iter().count() <= 8) {
-        settings.pages = Some(((512 << 10) / rustix::param::page_size()) as u32);
-        if settings.wake_percent == Settings::default().wake_percent {
-            settings.wake_percent = 25;
         }
     }
 }

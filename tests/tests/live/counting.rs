@@ -17,7 +17,7 @@ use crate::harness::{Live, MILLISECOND, WORKLOAD, assert_near, gated, is_in_a_ga
 
 const COUNTING: &str = "counting in the kernel";
 
-struct Starter(Sender<()>);
+pub(crate) struct Starter(pub(crate) Sender<()>);
 
 impl Sink for Starter {
     fn start(&mut self, _: &mut Start) -> anyhow::Result<()> {

@@ -19,6 +19,7 @@ mod request_turns;
 mod stacks;
 mod stalls;
 mod stops;
+mod summing;
 mod task_state;
 mod traffic;
 mod wholes;

@@ -2,7 +2,7 @@
 
 use prof_core::report::Report;
 use prof_core::sched::{Reason, WakerKind};
-use prof_core::source::{Membership, Record, RecordData, TaskKey};
+use prof_core::source::{Membership, RecordData, TaskKey};
 use prof_core::stack::Moment;
 use prof_core::{Cpu, Nanos, Plan, State};
 use prof_tests::{Rows, number};
@@ -317,23 +317,6 @@ fn the_flame_graph_stacks_each_step_on_the_one_it_held_up() {
     );
 }
 
-/// Has whoever is on the CPU be the waker of each wakeup.
-fn with_wakers(records: &[Record]) -> Vec<Record> {
-    let (mut all, mut current) = (Vec::new(), TaskKey::IDLE);
-    for record in records {
-        match record.what {
-            RecordData::Switch { next, .. } => current = next,
-            RecordData::Wakeup(target) => {
-                let kind = if current == TaskKey::IDLE { WakerKind::Irq } else { WakerKind::Task };
-                all.push(Record { what: RecordData::Waking { target, kind, current }, ..*record });
-            }
-            _ => {}
-        }
-        all.push(record.clone());
-    }
-    all
-}
-
 #[test]
 fn each_nanosecond_of_a_wait_is_charged_once_on_any_schedule() {
     for seed in 0..12 {
@@ -342,8 +325,7 @@ fn each_nanosecond_of_a_wait_is_charged_once_on_any_schedule() {
         if has_gap {
             simulation.lose(Cpu(0), Nanos(simulation.end.0 / 3), Nanos(simulation.end.0 / 2));
         }
-        let buffers: Vec<_> =
-            simulation.buffers.iter().map(|records| with_wakers(records)).collect();
+        let buffers = simulation.with_wakers();
         let run = |line| {
             rows(&replay(alone(line), whole_system(), drain(&buffers, simulation.end, 20, seed)))
         };

@@ -7,6 +7,7 @@
 
 mod follow;
 mod identity;
+mod sums;
 
 use rustc_hash::FxHashSet;
 
@@ -20,6 +21,7 @@ use crate::report::{Output, Report};
 use crate::sched::{self, Handover, Left, Occupant, OccupantKind, Sample, Waker, WakerKind};
 use crate::source::{Coverage, Membership, Record, RecordData, TaskKey, TracedEvents};
 use crate::stack::{Moment, Stack, StackId};
+use crate::summing::Sum;
 use crate::{Cpu, Gap, GapCause, Kind, Nanos, State, Thread, ThreadId, Tid};
 
 pub(super) struct Intake<O> {
@@ -44,6 +46,7 @@ pub(super) struct Intake<O> {
     traced_stacks: Vec<Option<(Nanos, Stack)>>,
     /// The source's notes that have been passed on.
     notes: FxHashSet<String>,
+    has_had_sums: bool,
 }
 
 /// The thread that a CPU last switched to.
@@ -71,6 +74,7 @@ impl<O: Output> Intake<O> {
             totals_thread: None,
             traced_stacks: Vec::new(),
             notes: FxHashSet::default(),
+            has_had_sums: false,
         }
     }
 
@@ -112,6 +116,9 @@ impl<O: Output> Intake<O> {
             RecordData::Traced(kind, index, ref shared) => {
                 self.traced(cpu, kind, index as usize, shared)
             }
+            RecordData::Summed { key, length, count, state, reason } => {
+                self.summed(cpu, key, Sum::new(Left { state, reason }, length, count))
+            }
             _ => {
                 self.apply_rare(record);
                 return true;
@@ -130,6 +137,9 @@ impl<O: Output> Intake<O> {
                 if let RecordData::Switch { prev, state: State::Dead, .. } = record.what {
                     self.retire_all(self.find(prev), record.cpu);
                 }
+            }
+            RecordData::Summed { .. } | RecordData::SummedSwitches(_) => {
+                self.late(record, GapCause::Late)
             }
             RecordData::Traced(..) => self.late(record, GapCause::Traced),
             RecordData::Stack(..) => self.late(record, GapCause::Stacks),
@@ -178,15 +188,20 @@ impl<O: Output> Intake<O> {
             }
             RecordData::Followed(key) => self.followed(cpu, *key),
             RecordData::Counted(key, counted) => self.counted(cpu, *key, counted),
-            RecordData::Note(text) => {
-                if self.notes.insert(text.to_string()) {
-                    self.devices.output.report(Report::Note(text.to_string()));
-                }
-            }
+            RecordData::SummedSwitches(next) => self.summed_switches(cpu, *next),
+            RecordData::Pace(pace) => self.devices.offer_to_originals(sched::PACE, cpu, pace),
+            RecordData::Note(text) => self.note(text),
             RecordData::Switch { .. }
+            | RecordData::Summed { .. }
             | RecordData::Wakeup(_)
             | RecordData::Waking { .. }
             | RecordData::Traced(..) => {}
+        }
+    }
+
+    fn note(&mut self, text: &str) {
+        if self.notes.insert(text.into()) {
+            self.devices.output.report(Report::Note(text.into()));
         }
     }
 
@@ -216,23 +231,38 @@ impl<O: Output> Intake<O> {
 
     #[inline(never)]
     fn hand_over(&mut self, cpu: Cpu, prev: TaskKey, how: Left, next: TaskKey) -> bool {
+        let fields = self.handover(Some(prev), how, Some(next));
+        self.devices.offer_to_originals(sched::HANDOVER, cpu, &fields);
+        true
+    }
+
+    /// A side with no key is unseen.
+    #[inline(always)]
+    fn handover(
+        &self,
+        prev: Option<TaskKey>,
+        how: Left,
+        next: Option<TaskKey>,
+    ) -> NumberedHandover {
         let (threads, sees_all) = (&self.devices.threads, self.coverage == Coverage::Everything);
-        let occupant = |key| match threads.handle(key).filter(|one| sees_all || one.is_member) {
+        let occupant = |key: Option<TaskKey>| match key
+            .and_then(|key| threads.handle(key))
+            .filter(|one| sees_all || one.is_member)
+        {
             Some(one) => {
                 let entry = threads.get(one.id);
                 (Occupant { kind: OccupantKind::Thread, thread: entry.thread }, entry.serial)
             }
             None => {
-                let is_idle = sees_all && key == TaskKey::IDLE;
+                let is_idle = sees_all && key == Some(TaskKey::IDLE);
                 let kind = if is_idle { OccupantKind::Idle } else { OccupantKind::Unseen };
                 (Occupant { kind, thread: Thread::default() }, Serial::default())
             }
         };
         let (left, came) = (occupant(prev), occupant(next));
-        let handover = Handover { left: left.0, came: came.0 };
-        let fields = NumberedHandover { handover, left: left.1, came: came.1, how, padding: 0 };
-        self.devices.offer_handover(cpu, &fields);
-        true
+        let (handover, begins_sum, ends_sum) =
+            (Handover { left: left.0, came: came.0 }, false, false);
+        NumberedHandover { handover, left: left.1, came: came.1, how, begins_sum, ends_sum }
     }
 
     #[inline(always)]

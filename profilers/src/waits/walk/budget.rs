@@ -1,4 +1,16 @@
 //! Bounds the work of following chains, which could otherwise grow with the square of the threads.
+//! What it does not pay for is judged by a few moments in it.
+
+use std::hash::BuildHasher;
+
+use prof_core::{Nanos, Window};
+use rustc_hash::FxBuildHasher;
+
+use super::{StandIn, Walk, length};
+
+/// Such a span gets a moment for each this many ticks, up to the limit.
+const TICKS_FOR_MOMENT: u64 = 4;
+const MAX_MOMENTS: u64 = 64;
 
 pub(in crate::waits) struct Budget {
     left: u64,
@@ -6,7 +18,7 @@ pub(in crate::waits) struct Budget {
 }
 
 impl Budget {
-    const FOR_EACH_STAY: u64 = 16;
+    const FOR_EACH_STAY: u64 = 4;
 
     pub(in crate::waits) fn new(most: u64) -> Self {
         Self { left: most, most }
@@ -29,8 +41,30 @@ impl Budget {
     }
 }
 
+impl Walk<'_> {
+    /// A single moment has one chain, so following that is always paid for.
+    #[inline]
+    pub(super) fn may_go_on(&mut self) -> bool {
+        self.budget.spend() || self.stand_in.is_some()
+    }
+
+    /// Has `charge` take a few moments of the span, each in place of an equal part.
+    pub(super) fn by_moments(&mut self, span: Window, mut charge: impl FnMut(&mut Self, Window)) {
+        let Nanos(whole) = length(span);
+        let parts = (whole / self.pace.tick().0 / TICKS_FOR_MOMENT).clamp(1, MAX_MOMENTS).min(whole);
+        let edge = |index: u64| span.start + Nanos((u128::from(whole) * u128::from(index) / u128::from(parts)) as u64);
+        let was_estimating = std::mem::replace(&mut self.is_estimating, true);
+        for extent in (0..parts).map(|index| Window { start: edge(index), end: edge(index + 1) }) {
+            let moment = extent.start + Nanos(FxBuildHasher.hash_one(extent.start) % length(extent).0);
+            self.stand_in = Some(StandIn { weight: length(extent), extent });
+            charge(self, Window { start: moment, end: moment + Nanos(1) });
+        }
+        (self.stand_in, self.is_estimating) = (None, was_estimating);
+    }
+}
+
 impl Default for Budget {
     fn default() -> Self {
-        Self::new(4_000_000)
+        Self::new(2_000_000)
     }
 }

@@ -9,13 +9,15 @@ mod own;
 mod request;
 mod resumed;
 mod run_queue;
+mod sums;
 mod transit;
 
 use prof_core::identity::{Identity, Serial};
 use prof_core::sched::{Reason, WakerKind};
+use prof_core::summing::Pace;
 use prof_core::{Nanos, State, Window};
 
-use super::chains::{Cause, Chains, NodeId, Root, Step};
+use super::chains::{Cause, Chains, Leaf, NodeId, Root, Step};
 use super::cpus::Cpus;
 use super::evidence::Evidence;
 use super::hints::Hint;
@@ -62,6 +64,9 @@ pub(super) struct Walk<'a> {
     pub(super) at_most: Verdict,
     /// Present while one nanosecond is followed in place of a longer span.
     pub(super) stand_in: Option<StandIn>,
+    pub(super) pace: Pace,
+    /// Whether the time that is being charged was summed, or has too many steps to follow.
+    pub(super) is_estimating: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -99,15 +104,20 @@ impl Walk<'_> {
     #[inline]
     pub(super) fn charge(&mut self, thread: Identity, past: &PastStay, span: Window) {
         self.chains.next_wait(span.start.min(past.start));
-        let step = self.step(thread, past);
+        self.charge_current(thread, past, span);
+    }
+
+    #[inline]
+    fn charge_current(&mut self, thread: Identity, past: &PastStay, span: Window) {
+        let (step, time) = (self.step(thread, past), self.weight(span));
         self.at_most = Verdict::at_most(step.evidence);
         self.is_for_children &= length(span) >= NOTABLE_CHILD && self.at_most == Verdict::Idle;
-        match self.chains.enter(None, &step, &thread, length(span)) {
+        match self.chains.enter(None, &step, &thread, time) {
             Some(node) => {
                 self.add_object(node, thread, past, span);
                 self.explain(node, past, span, 1)
             }
-            None => self.chains.left_out += length(span),
+            None => self.chains.left_out += time,
         }
     }
 
@@ -159,7 +169,8 @@ impl Walk<'_> {
 
     #[inline]
     fn narrow_to(&mut self, start: Nanos, end: Nanos) {
-        if let Some(StandIn { extent, .. }) = &mut self.stand_in {
+        // A sample says nothing of where in its span the like of it was.
+        if let Some(StandIn { extent, .. }) = self.stand_in.as_mut().filter(|_| !self.is_estimating) {
             *extent = Window { start: extent.start.max(start), end: extent.end.min(end) };
         }
     }
@@ -177,10 +188,19 @@ impl Walk<'_> {
     #[inline]
     fn end(&mut self, node: NodeId, root: Root, span: Window) {
         if span.start < span.end {
-            let time = self.weight(span);
-            self.chains.end(node, root, (time, self.extent(span)), self.at_most);
-            self.add_cause(node, root, (time, self.extent(span)));
+            self.end_in_leaf(node, root, span);
         }
+    }
+
+    #[inline]
+    fn end_in_leaf(&mut self, node: NodeId, root: Root, span: Window) -> &mut Leaf {
+        let (time, extent) = (self.weight(span), self.extent(span));
+        self.add_cause(node, root, (time, extent));
+        let leaf = self.chains.end(node, root, (time, extent), self.at_most);
+        if self.is_estimating || self.stand_in.is_some() {
+            leaf.estimated += time;
+        }
+        leaf
     }
 
     #[inline]
@@ -233,6 +253,7 @@ impl Walk<'_> {
         if past.state == State::RunDelay {
             return match past.reason {
                 Reason::Quota => self.end(node, Root::Quota, span),
+                _ if past.is_sum() => self.end(node, Root::Unsampled, span),
                 _ => self.share_out_cpu(node, past, span),
             };
         }
@@ -250,6 +271,7 @@ impl Walk<'_> {
             (.., Ending::By(WakerKind::Irq | WakerKind::Softirq)) => Root::Interrupt,
             (.., Ending::By(WakerKind::Task)) => Root::Outside,
             (.., Ending::By(WakerKind::Unknown)) => Root::Unknown,
+            (.., Ending::Summed(_)) => Root::Unsampled,
             _ if depth >= MAX_DEPTH => Root::Depth,
             _ => return self.share_out_lock(node, past, span, depth),
         };
@@ -276,18 +298,25 @@ impl Walk<'_> {
             self.end(node, root, Window { start: done, ..span });
             span.end = done;
         }
-        let (mut reached, is_sustained) = (span.start, is_sustained(waker, self.extent(span)));
+        let is_sustained = !self.is_estimating && is_sustained(waker, self.extent(span));
+        let mut reached = span.start;
         for past in stays.take_while(|past| past.start < span.end) {
             let part = Window { start: past.start.max(reached), end: past.end.min(span.end) };
-            if !self.budget.spend() {
+            if !self.may_go_on() {
                 let rest = Window { start: reached, ..span };
-                return self.end_in(node, waker.thread, Root::Overload, rest);
+                return self.by_moments(rest, |walk, at| walk.follow(node, waker, at, false, depth));
             }
             self.pass_over(node, waker, Window { start: reached, end: part.start });
             if part.start < part.end {
                 self.narrow_to(past.start, past.end);
-                let past = self.as_resumed(node, waker, &past).unwrap_or(past);
-                self.descend(node, (waker, is_sustained), &past, part, depth);
+                if past.is_sum() {
+                    self.in_place_of(waker, &past, part, |walk, past, part| {
+                        walk.descend(node, (waker, is_sustained), past, part, depth)
+                    });
+                } else {
+                    let past = self.as_resumed(node, waker, &past).unwrap_or(past);
+                    self.descend(node, (waker, is_sustained), &past, part, depth);
+                }
             }
             reached = reached.max(part.end);
         }
@@ -384,7 +413,7 @@ fn last_run_ends(
         if past.end < reached {
             return span.end;
         }
-        if past.state == State::Running {
+        if past.state == State::Running || past.is_sum() {
             return reached;
         }
         reached = past.start.max(span.start);

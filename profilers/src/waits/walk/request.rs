@@ -211,7 +211,9 @@ impl Walk<'_> {
             return None;
         }
         let stays = leg.timeline.during(span, self.history.blind_until).rev();
-        for past in stays.filter(|past| !past.state.is_runnable() && past.end < span.end) {
+        for past in
+            stays.filter(|past| !past.state.is_runnable() && !past.is_sum() && past.end < span.end)
+        {
             if !self.budget.spend() {
                 break;
             }

@@ -141,6 +141,7 @@ impl Feature {
         let has_stacks = stacks.waits_over.is_some() || stacks.sampling.is_some();
         (stacks.user, stacks.kernel) = (has_stacks, has_stacks);
         filter.reasons = kinds.contains(&WAKING);
+        filter.summing = kinds.contains(&HANDOVER).then_some(Nanos::NEVER);
         Ok(Request { kinds, origin, filter })
     }
 }

@@ -79,9 +79,10 @@ impl Recording {
     }
 }
 
-/// Asks for the scheduler's events as a recording has them, for a recorder of the caller's own.
+/// Asks for the scheduler's events, or the sums of short stays, for a recorder of the caller's own.
 pub(crate) fn subscribe(session: &mut Session) {
-    let subscriber = Subscriber::new(RecordingOptions::default(), None, Rc::default());
+    let mut subscriber = Subscriber::new(RecordingOptions::default(), None, Rc::default());
+    subscriber.takes_sums = true;
     session.add_root("record", Box::new(subscriber));
 }
 

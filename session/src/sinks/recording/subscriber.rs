@@ -6,8 +6,8 @@ use std::rc::Rc;
 use prof_core::select::{EventList, Selection};
 use prof_core::stay::{Stay, StayRequest};
 use prof_core::{
-    Batch, Context, Device, Error, Filter, Follow, Kind, Outcome, Producer, Producers, Setup,
-    State, sched,
+    Batch, Context, Device, Error, Filter, Follow, Kind, Nanos, Outcome, Producer, Producers,
+    Setup, State, sched,
 };
 use prof_sources::internal::Available;
 use prof_sources::{Header, Input};
@@ -24,6 +24,8 @@ pub(super) struct Subscriber {
     stay: Option<Kind>,
     /// What the source has, if it is a file.
     file: Option<(Header, Vec<Available>)>,
+    /// Whether the recording may have only the sums of short stays.
+    pub(super) takes_sums: bool,
 }
 
 impl Subscriber {
@@ -33,7 +35,7 @@ impl Subscriber {
         long_wait: Rc<Cell<Option<Stay>>>,
     ) -> Self {
         let file = file.map(|file| (file.header().clone(), file.events().into()));
-        Self { options, long_wait, stay: None, file }
+        Self { options, long_wait, stay: None, file, takes_sums: false }
     }
 
     fn trigger(&self) -> Option<StayRequest> {
@@ -89,7 +91,8 @@ impl Device for Subscriber {
         }
         let last_stay = setup.offered().filter(|offer| offer.schema.name == Stay::NAME).last();
         self.stay = self.trigger().and(last_stay).map(|offer| offer.kind);
-        let scheduler = [sched::SWITCH_IN, sched::SWITCH_OUT, sched::WAKEUP, sched::WAKING];
+        let scheduler =
+            [sched::SWITCH_IN, sched::SWITCH_OUT, sched::WAKEUP, sched::WAKING, sched::SUMMED];
         scheduler.into_iter().chain(self.stay).for_each(|kind| setup.want(kind));
         Ok(())
     }
@@ -97,6 +100,7 @@ impl Device for Subscriber {
     fn filter(&self) -> Filter {
         let mut filter = Filter::default();
         (filter.every_cpu, filter.reasons) = (true, true);
+        filter.summing = self.takes_sums.then_some(Nanos::NEVER);
         filter.stacks =
             self.file.as_ref().map_or(self.options.stack_needs(), |(header, _)| header.stacks());
         filter

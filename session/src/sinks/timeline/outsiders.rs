@@ -106,6 +106,11 @@ impl Outsiders {
                 let run = Window { start: since.unwrap_or(self.start), end: time };
                 self.add(cpu, left, role, run, state);
             }
+            RecordData::SummedSwitches(next) => {
+                let own = self.cpus.entry(cpu).or_default();
+                own.occupant = next.map(|key| look_up(key).unwrap_or(unnamed(key)));
+                own.since = Some(time);
+            }
             // This is all there is to go by for a CPU that never switches.
             RecordData::Listed(ref entry)
                 if entry.state == State::Running && time == self.start =>

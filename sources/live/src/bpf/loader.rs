@@ -11,7 +11,7 @@ use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use anyhow::{Context, Result, anyhow};
 use aya::maps::{Map, MapData};
 use aya_obj::btf::{Btf, BtfFeatures};
-use aya_obj::generated::bpf_map_type::BPF_MAP_TYPE_RINGBUF;
+use aya_obj::generated::bpf_map_type::{BPF_MAP_TYPE_PERF_EVENT_ARRAY, BPF_MAP_TYPE_RINGBUF};
 use aya_obj::{EbpfSectionKind, Object};
 use bytemuck::Pod;
 
@@ -85,6 +85,11 @@ impl Loader {
         self.load(name, Hook::PerfEvent)
     }
 
+    /// Loads a program for [`attach_uprobes`](super::attach_uprobes).
+    pub(crate) fn load_for_uprobes(&mut self, name: &'static str) -> Result<()> {
+        self.load(name, Hook::Uprobes)
+    }
+
     fn load(&mut self, name: &'static str, hook: Hook) -> Result<()> {
         let program = self.object.programs.get(name).context("a program is missing")?;
         let (function, types) = (&self.object.functions[&program.function_key()], &self.own_types);
@@ -110,6 +115,9 @@ fn create_map(name: &str, mut definition: aya_obj::Map, types: &OwnedFd) -> Resu
     if definition.map_type() == BPF_MAP_TYPE_RINGBUF as u32 {
         let bytes = definition.max_entries().max(rustix::param::page_size() as u32);
         definition.set_max_entries(bytes.next_power_of_two());
+    }
+    if definition.map_type() == BPF_MAP_TYPE_PERF_EVENT_ARRAY as u32 {
+        return Ok(MapData::from_fd(sys::create_event_array(definition.max_entries())?)?);
     }
     let (data, section) = (definition.data().to_vec(), definition.section_kind());
     let map = MapData::create(definition, name, Some(types.as_fd()))?;
@@ -139,6 +147,11 @@ impl Ebpf {
     pub(crate) fn take_map(&mut self, name: &str) -> Result<Map> {
         let map = self.maps.remove(name).with_context(|| format!("the map {name} is missing"))?;
         Ok(Map::from_map_data(map)?)
+    }
+
+    pub(crate) fn map_descriptor(&self, name: &str) -> Result<OwnedFd> {
+        let map = self.maps.get(name).with_context(|| format!("the map {name} is missing"))?;
+        Ok(map.fd().as_fd().try_clone_to_owned()?)
     }
 
     /// Maps an array into our memory.

@@ -8,6 +8,8 @@ mod sys;
 pub(crate) use kernel_types::KernelTypes;
 pub(crate) use loader::{Ebpf, Loader};
 pub use sys::with_memory_returned;
-pub(crate) use sys::{SharedWords, read_kernel_types, skipped_runs};
+pub(crate) use sys::{
+    SharedWords, Uprobes, attach_uprobes, read_kernel_types, set_output, skipped_runs,
+};
 
 pub(crate) const KERNEL_TYPES: &str = "/sys/kernel/btf/vmlinux";

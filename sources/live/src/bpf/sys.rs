@@ -8,7 +8,10 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::sync::atomic::AtomicU64;
 
 use aya_obj::Function;
-use aya_obj::generated::{bpf_attach_type, bpf_attr, bpf_cmd, bpf_prog_info, bpf_prog_type};
+use aya_obj::generated::{
+    BPF_F_UPROBE_MULTI_RETURN, bpf_attach_type, bpf_attr, bpf_cmd, bpf_map_type, bpf_prog_info,
+    bpf_prog_type,
+};
 use memmap2::{MmapOptions, MmapRaw};
 
 /// A BPF array in our memory, which programs change at any time.
@@ -94,9 +97,24 @@ pub(super) fn load_types(btf: &[u8]) -> io::Result<OwnedFd> {
     }
 }
 
+/// `aya` would give it no more places than there are CPUs.
+pub(super) fn create_event_array(places: u32) -> io::Result<OwnedFd> {
+    // SAFETY: the request has no address.
+    unsafe {
+        open(bpf_cmd::BPF_MAP_CREATE, |request| {
+            let map = &mut request.__bindgen_anon_1;
+            map.map_type = bpf_map_type::BPF_MAP_TYPE_PERF_EVENT_ARRAY as u32;
+            (map.key_size, map.value_size, map.max_entries) = (4, 4, places);
+        })
+    }
+}
+
 /// Sets the one value of an array that was made for it.
 pub(super) fn fill(array: BorrowedFd, value: &[u8]) -> io::Result<()> {
-    let key = 0u32;
+    set(array, 0, value)
+}
+
+fn set(array: BorrowedFd, key: u32, value: &[u8]) -> io::Result<()> {
     // SAFETY: the kernel reads the key, and a value of the size that the array was made for.
     unsafe {
         request(bpf_cmd::BPF_MAP_UPDATE_ELEM, |request| {
@@ -123,6 +141,7 @@ pub(super) enum Hook {
     Tracepoint(u32),
     Iterator(u32),
     PerfEvent,
+    Uprobes,
 }
 
 /// The verifier writes to `log`, unless that is empty.
@@ -134,12 +153,13 @@ pub(super) fn load_program(
     types: BorrowedFd,
     log: &mut [u8],
 ) -> io::Result<OwnedFd> {
-    use bpf_attach_type::{BPF_TRACE_ITER, BPF_TRACE_RAW_TP};
-    use bpf_prog_type::{BPF_PROG_TYPE_PERF_EVENT, BPF_PROG_TYPE_TRACING};
+    use bpf_attach_type::{BPF_TRACE_ITER, BPF_TRACE_RAW_TP, BPF_TRACE_UPROBE_MULTI};
+    use bpf_prog_type::{BPF_PROG_TYPE_KPROBE, BPF_PROG_TYPE_PERF_EVENT, BPF_PROG_TYPE_TRACING};
     let (kind, attach_type, target) = match hook {
         Hook::Tracepoint(id) => (BPF_PROG_TYPE_TRACING, BPF_TRACE_RAW_TP as u32, id),
         Hook::Iterator(id) => (BPF_PROG_TYPE_TRACING, BPF_TRACE_ITER as u32, id),
         Hook::PerfEvent => (BPF_PROG_TYPE_PERF_EVENT, 0, 0),
+        Hook::Uprobes => (BPF_PROG_TYPE_KPROBE, BPF_TRACE_UPROBE_MULTI as u32, 0),
     };
     let functions = function.func_info.func_info_bytes();
     // SAFETY: each address is that of a slice whose length is given with it, or of a C string.
@@ -172,6 +192,37 @@ pub(super) fn attach(program: BorrowedFd) -> io::Result<OwnedFd> {
             request.raw_tracepoint.prog_fd = number(program)
         })
     }
+}
+
+/// Probes on one file, each with its offset there and the cookie that its program gets.
+pub(crate) struct Uprobes<'a> {
+    pub(crate) file: &'a CStr,
+    pub(crate) on_return: bool,
+    pub(crate) sites: &'a [(u64, u64)],
+    /// The one process that is to have them, or 0 for all.
+    pub(crate) pid: u32,
+}
+
+/// Sets the probes, until the result is closed.
+pub(crate) fn attach_uprobes(program: BorrowedFd, probes: &Uprobes) -> io::Result<OwnedFd> {
+    let (offsets, cookies): (Vec<u64>, Vec<u64>) = probes.sites.iter().copied().unzip();
+    // SAFETY: the kernel reads a C string, and two arrays whose length it is told.
+    unsafe {
+        open(bpf_cmd::BPF_LINK_CREATE, |request| {
+            request.link_create.__bindgen_anon_1.prog_fd = number(program);
+            request.link_create.attach_type = bpf_attach_type::BPF_TRACE_UPROBE_MULTI as u32;
+            let link = &mut request.link_create.__bindgen_anon_3.uprobe_multi;
+            (link.path, link.pid) = (probes.file.as_ptr() as u64, probes.pid);
+            (link.offsets, link.cookies) = (offsets.as_ptr() as u64, cookies.as_ptr() as u64);
+            link.cnt = offsets.len() as u32;
+            link.flags = if probes.on_return { BPF_F_UPROBE_MULTI_RETURN } else { 0 };
+        })
+    }
+}
+
+/// Has programs write to `event` when they name this index of an array of events.
+pub(crate) fn set_output(array: BorrowedFd, index: u32, event: BorrowedFd) -> io::Result<()> {
+    set(array, index, &number(event).to_ne_bytes())
 }
 
 /// A file whose reader runs the iterator.

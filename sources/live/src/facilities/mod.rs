@@ -15,6 +15,8 @@ mod sockets;
 mod software;
 pub(crate) mod tracepoints;
 
+pub(crate) use sched_bpf::ProbeGate;
+
 #[cfg(test)]
 mod tests {
     use prof_core::source::Origin;

@@ -1,12 +1,14 @@
 //! A run that is being opened: what facilities are told, and what they hand over.
 
 use std::os::fd::OwnedFd;
+use std::sync::Arc;
 
 use prof_core::source::{Needs, Subscription};
 use prof_core::{Kind, Nanos, Tid};
 use prof_kernel::{Scope, host};
 use prof_symbols::python;
 
+use crate::facilities::ProbeGate;
 use crate::feed::{Feed, Scheduler, Settings};
 use crate::perf::{EventPlan, Sample};
 
@@ -25,6 +27,10 @@ pub(crate) struct Opening<'a> {
     pub(crate) sampled: Vec<SampledEvent>,
     /// A BPF program that takes a sample's stack, if the scheduler's facility has loaded one.
     pub(crate) sample_program: Option<OwnedFd>,
+    /// The same for one that passes a software event only for the threads that are watched.
+    pub(crate) software_gate: Option<Arc<OwnedFd>>,
+    /// What does that for probes in programs.
+    pub(crate) probe_gate: Option<ProbeGate>,
     /// What tells the programs that take stacks about each Python, if there are such programs.
     pub(crate) pythons: Option<python::Finder>,
     /// Whether the scheduler's facility also says what threads wait on, and follows their wakers.
@@ -49,6 +55,8 @@ impl<'a> Opening<'a> {
             stack_feed: None,
             sampled: Vec::new(),
             sample_program: None,
+            software_gate: None,
+            probe_gate: None,
             pythons: None,
             has_objects: false,
             has_traffic: false,

@@ -2,6 +2,8 @@
 
 use std::ffi::CString;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::sync::Arc;
 use std::{fmt, io};
 
@@ -13,12 +15,21 @@ use prof_kernel::host;
 use prof_kernel::tracepoints::Format;
 
 use super::buffer::{Contents, CpuBuffer};
+use super::pmu::Pmu;
 use super::sys::{Observed, PerfEvent, Ring};
 use crate::feed::CpuCoverage;
 use crate::system::Unprivileged;
 
 /// How often to look for other tools' programs on our tracepoints.
 const PROGRAM_CHECK_PERIOD: Nanos = Nanos::millis(100);
+
+/// A column in an array of events that has a row for each CPU.
+#[derive(Clone)]
+pub(crate) struct OutputPlace {
+    pub(crate) array: Arc<OwnedFd>,
+    pub(crate) row_length: u32,
+    pub(crate) column: u32,
+}
 
 /// An event to open.
 #[derive(Clone)]
@@ -32,8 +43,12 @@ pub(crate) struct EventPlan {
     pub(crate) target: Option<CString>,
     /// The one thread that it is for, where 0 is the calling one.
     pub(crate) thread: Option<Tid>,
-    /// A BPF program to run in place of writing each sample.
+    /// A BPF program to run first. The sample is written only if that returns 1.
     pub(crate) program: Option<Arc<OwnedFd>>,
+    /// For a probe in a program, whether it is on the return.
+    pub(crate) uprobe_returns: Option<bool>,
+    /// Where programs find it, if they write to it.
+    pub(crate) output: Option<OutputPlace>,
 }
 
 impl EventPlan {
@@ -58,6 +73,8 @@ impl EventPlan {
             target: None,
             thread: None,
             program: None,
+            uprobe_returns: None,
+            output: None,
         }
     }
 
@@ -65,6 +82,21 @@ impl EventPlan {
         let mut plan = Self::new(&format.name, abi::PERF_TYPE_TRACEPOINT, format.id.into());
         plan.attributes.sample_type |= u64::from(abi::PERF_SAMPLE_RAW);
         plan
+    }
+
+    /// A probe at this offset in a program's file.
+    pub(crate) fn uprobe(
+        function: &str,
+        file: &Path,
+        offset: u64,
+        on_return: bool,
+    ) -> Result<Self> {
+        let pmu = Pmu::find("uprobe")?;
+        let config = if on_return { pmu.on_return } else { 0 };
+        let mut plan = Self::new(&format!("a probe on {function}"), pmu.number, config);
+        plan.attributes.config2 = offset;
+        plan.target = Some(CString::new(file.as_os_str().as_bytes())?);
+        Ok(Self { uprobe_returns: Some(on_return), ..plan })
     }
 
     /// The event starts out disabled.
@@ -90,22 +122,30 @@ impl EventPlan {
             }
             _ => anyhow!(error).context(format!("cannot open {} on CPU {cpu}", self.name)),
         })?;
-        if let Some(filter) = &self.filter {
-            event
-                .set_filter(&CString::new(&**filter)?)
-                .with_context(|| format!("the kernel refused the filter {filter}"))?;
-        }
-        if let Some(filter) =
-            self.optional_filter.as_deref().and_then(|filter| CString::new(filter).ok())
-            && let Err(error) = event.set_filter(&filter)
-        {
-            log::debug!(
-                "filtering {} in prof, since the kernel refused {filter:?}: {error}",
-                self.name
-            );
+        // An event takes only one.
+        let both = match (&self.filter, &self.optional_filter) {
+            (Some(needed), Some(optional)) => Some(format!("({needed})&&({optional})")),
+            (_, optional) => optional.clone(),
+        };
+        let set = |filter: &str| anyhow::Ok(event.set_filter(&CString::new(filter)?)?);
+        let attempt = both.as_deref().map(|both| {
+            set(both).inspect_err(|error| {
+                log::debug!(
+                    "filtering {} in prof, since the kernel refused {both:?}: {error}",
+                    self.name
+                )
+            })
+        });
+        if let Some(filter) = self.filter.as_ref().filter(|_| !matches!(attempt, Some(Ok(())))) {
+            set(filter).with_context(|| format!("the kernel refused the filter {filter}"))?;
         }
         if let Some(program) = &self.program {
             event.run_program(program.as_fd()).context("cannot start sampling")?;
+        }
+        if let Some(OutputPlace { array, row_length, column }) = &self.output {
+            let index = u32::from(cpu.0) * row_length + column;
+            crate::bpf::set_output(array.as_fd(), index, event.as_fd())
+                .context("cannot hand an event to BPF")?;
         }
         Ok(event)
     }
@@ -211,6 +251,16 @@ impl Buffers {
             );
             records.push(Record::new(now, buffer.cpu, RecordData::Note(note.into())));
         }
+    }
+
+    /// Opens one more event on each CPU, and turns it on.
+    pub(crate) fn add(&mut self, plan: EventPlan) -> Result<()> {
+        host::allow_more_descriptors(self.all.len());
+        for buffer in &mut self.all {
+            buffer.add(plan.open(buffer.cpu)?).context("cannot share a buffer between events")?;
+        }
+        self.plans.push(plan);
+        Ok(())
     }
 
     /// Gives a CPU that has come online a new ring, which is then the last.

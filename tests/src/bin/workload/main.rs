@@ -61,6 +61,9 @@ enum Workload {
     NameBlocked { millis: u64 },
     /// Starts this many short-lived threads, and a process with a new name for every tenth
     Churn { threads: u64 },
+    /// Pairs of threads named "busy" pass a byte to and fro, and take one lock each time. Half way, a
+    /// thread named "holder" sleeps with that lock
+    Crowd { pairs: usize, millis: u64, stall_millis: u64 },
     /// Two processes on one CPU pass a byte to and fro; prints each burst's time
     Storm {
         cpu: usize,
@@ -227,6 +230,7 @@ fn work(workload: Workload) {
             std::fs::write(format!("/proc/self/task/{tid}/comm"), "wanted").unwrap();
         }),
         Workload::Churn { threads } => (0..threads).for_each(churn),
+        Workload::Crowd { pairs, millis, stall_millis } => crowd(pairs, millis, stall_millis),
         Workload::Storm { cpu, bursts, switches, calibrate } => {
             storm(cpu, bursts, switches, calibrate)
         }
@@ -298,6 +302,35 @@ fn threads(count: usize, times: u32, millis: u64) {
             };
             builder.spawn_scoped(threads, sleeper).unwrap();
         }
+    });
+}
+
+fn crowd(pairs: usize, millis: u64, stall_millis: u64) {
+    let (lock, over) = (&std::sync::Mutex::new(()), &AtomicBool::new(false));
+    let busy = move |mut input: PipeReader, mut output: PipeWriter| {
+        while !over.load(Relaxed) && input.read_exact(&mut [0]).is_ok() {
+            drop(lock.lock());
+            let _ = output.write_all(b".");
+        }
+        print_account();
+    };
+    scope(|threads| {
+        for _ in 0..pairs {
+            let ((ping_in, mut ping_out), (pong_in, pong_out)) =
+                (std::io::pipe().unwrap(), std::io::pipe().unwrap());
+            ping_out.write_all(b".").unwrap();
+            for (input, output) in [(ping_in, pong_out), (pong_in, ping_out)] {
+                let builder = std::thread::Builder::new().name("busy".into()).stack_size(64 << 10);
+                builder.spawn_scoped(threads, move || busy(input, output)).unwrap();
+            }
+        }
+        name_thread(b"holder");
+        sleeps(1, millis / 2);
+        let held = lock.lock();
+        sleeps(1, stall_millis);
+        drop(held);
+        sleeps(1, millis / 2);
+        over.store(true, Relaxed);
     });
 }
 

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use prof_core::sched::Reason;
 use prof_core::source::{CensusEntry, Record, RecordData, TaskInfo, TaskKey, TracedEvents};
 use prof_core::stack::{Frame, Frames, Moment, Stack, StackNeeds};
-use prof_core::{Comm, Cpu, Gap, Kind, Nanos, Pid, Thread, Tid};
+use prof_core::summing::Pace;
+use prof_core::{Comm, Cpu, Gap, Kind, Nanos, Pid, State, Thread, Tid};
 use prof_kernel::records::Appender;
 
 use super::{CAUSES, MEMBERSHIPS, MOMENTS, tag};
@@ -41,6 +42,11 @@ impl<'a> Cursor<'a> {
     #[inline]
     pub(super) fn choice<'b, T>(&mut self, list: &'b [T]) -> Option<&'b T> {
         list.get(self.varint()? as usize)
+    }
+
+    fn state_and_reason(&mut self) -> Option<(State, Reason)> {
+        let both = u8::try_from(self.varint()?).ok()?;
+        Some((checked(both % 16)?, checked(both / 16)?))
     }
 
     fn task_info(&mut self, key: TaskKey) -> Option<TaskInfo> {
@@ -188,7 +194,10 @@ impl Decoder {
         body: &mut Cursor,
         tables: &mut Tables,
     ) -> Option<Option<RecordData>> {
-        let has_thread = !matches!(tag, tag::CENSUS_END | tag::GAP | tag::NOTE);
+        let has_thread = !matches!(
+            tag,
+            tag::CENSUS_END | tag::GAP | tag::NOTE | tag::SWITCHES_PAUSE | tag::PACE
+        );
         let key = if has_thread { *body.choice(&tables.keys)? } else { TaskKey::IDLE };
         Some(Some(match tag {
             ..=tag::WAKEUP => {
@@ -206,6 +215,19 @@ impl Decoder {
             tag::THROTTLED => RecordData::Throttled(key, body.text()?.into()),
             tag::UNTHROTTLED => RecordData::Unthrottled(key, time - Nanos(body.varint()?)),
             tag::FOLLOWED => RecordData::Followed(key),
+            tag::SUMMED => {
+                let (state, reason) = body.state_and_reason()?;
+                RecordData::Summed {
+                    key,
+                    state,
+                    reason,
+                    length: body.small()?,
+                    count: body.small()?,
+                }
+            }
+            tag::SWITCHES_PAUSE => RecordData::SummedSwitches(None),
+            tag::SWITCHES_RESUME => RecordData::SummedSwitches(Some(key)),
+            tag::PACE => RecordData::Pace(Pace { tick_bits: body.u8()?, stack_bits: body.u8()? }),
             tag::NOTE => RecordData::Note(body.text()?.into()),
             tag::TRACED => {
                 let (kind, fields) = (*body.choice(&self.kinds)?, body.sized()?);
@@ -221,10 +243,9 @@ impl Decoder {
             }
             tag::MET => RecordData::Met(Box::new(body.task_info(key)?)),
             tag::LISTED => {
-                let (task, parent, both) =
-                    (body.task_info(key)?, Pid(body.small()?), u8::try_from(body.varint()?).ok()?);
-                let (state, reason, switches) =
-                    (checked(both % 16)?, checked(both / 16)?, body.varint()?.checked_sub(1));
+                let (task, parent) = (body.task_info(key)?, Pid(body.small()?));
+                let ((state, reason), switches) =
+                    (body.state_and_reason()?, body.varint()?.checked_sub(1));
                 RecordData::Listed(Box::new(CensusEntry {
                     sighting: task,
                     parent,

@@ -197,6 +197,20 @@ impl Encoder {
                 self.records.number((record.time - *since).0);
             }
             RecordData::Followed(key) => self.begin(record, tag::FOLLOWED, [*key], engine),
+            &RecordData::Summed { key, length, count, state, reason } => {
+                self.begin(record, tag::SUMMED, [key], engine);
+                self.records.number(state as u8 + 16 * reason as u8);
+                self.records.number(length);
+                self.records.number(count);
+            }
+            RecordData::SummedSwitches(None) => self.begin(record, tag::SWITCHES_PAUSE, [], engine),
+            &RecordData::SummedSwitches(Some(key)) => {
+                self.begin(record, tag::SWITCHES_RESUME, [key], engine)
+            }
+            RecordData::Pace(pace) => {
+                self.begin(record, tag::PACE, [], engine);
+                self.records.bytes.extend([pace.tick_bits, pace.stack_bits]);
+            }
             RecordData::Note(text) => {
                 self.begin(record, tag::NOTE, [], engine);
                 self.records.sized(text.as_bytes());

@@ -64,6 +64,10 @@ mod tag {
     pub(super) const UNTHROTTLED: u8 = 0x4d;
     pub(super) const NOTE: u8 = 0x4e;
     pub(super) const FOLLOWED: u8 = 0x4f;
+    pub(super) const SUMMED: u8 = 0x50;
+    pub(super) const SWITCHES_PAUSE: u8 = 0x51;
+    pub(super) const SWITCHES_RESUME: u8 = 0x52;
+    pub(super) const PACE: u8 = 0x53;
 }
 
 // The file holds each of these as its place in the list, so the lists may only grow.

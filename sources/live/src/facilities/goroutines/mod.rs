@@ -2,7 +2,6 @@
 //!
 //! They are all entry probes. Go moves stacks, so a return probe would crash the program.
 
-use std::ffi::CString;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -12,7 +11,7 @@ use prof_core::source::{Origin, Subscription};
 use prof_symbols::go;
 
 use crate::facility::{Facility, Lookup, Opening, SampledEvent, register_facility};
-use crate::perf::{EventPlan, Pmu};
+use crate::perf::EventPlan;
 
 /// Each function, and how many bytes of the stack to copy there.
 const PROBES: [(&str, Transition, u32); 3] = [
@@ -61,9 +60,7 @@ impl Facility for Goroutines {
                 .zip(go::probe_offset(Path::new(program), function))
                 .with_context(|| format!("cannot find {name}"))?;
             let (_, transition, stack_bytes) = probe;
-            let mut plan =
-                EventPlan::new(&format!("a probe on {function}"), Pmu::find("uprobe")?.number, 0);
-            (plan.attributes.config2, plan.target) = (offset, Some(CString::new(program)?));
+            let mut plan = EventPlan::uprobe(function, Path::new(program), offset, false)?;
             plan.add_registers();
             let mut event = SampledEvent::new(wanted, plan);
             (event.with_stack, event.stack_bytes) =

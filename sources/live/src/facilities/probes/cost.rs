@@ -4,15 +4,17 @@ use std::hint::black_box;
 
 use anyhow::{Context, Result};
 use procfs::process::Process;
-use prof_core::Nanos;
 use prof_core::source::{Origin, Role};
+use prof_core::{Nanos, Tid};
 use prof_kernel::host;
 
-use crate::perf::{Buffers, Contents, Sizes};
+use crate::perf::{Observed, PerfEvent, Ring};
 use crate::system::seccomp;
 
 const BURSTS: usize = 9;
 const CALLS: u64 = 100;
+/// Room for all the calls' records.
+const RING_BYTES: usize = 256 << 10;
 
 #[inline(never)]
 extern "C" fn probed(depth: u32) -> u32 {
@@ -32,11 +34,20 @@ fn time_calls() -> Nanos {
 
 /// Does some work while these probes are on, and write their records as usual.
 fn with_probes<T>(origins: &[Origin], work: impl FnOnce() -> T) -> Result<T> {
-    let plans = origins.iter().map(super::plan).collect::<Result<Vec<_>>>()?;
-    let sizes = Sizes { wanted: 512 << 10, least: rustix::param::page_size() };
-    let _buffers =
-        Buffers::open(&plans, sizes, |size| size - 1, Contents::EVENTS, &mut Vec::new())?;
-    Ok(work())
+    let open = |origin| {
+        let plan = super::plan(origin)?;
+        let mut attributes = plan.attributes;
+        attributes.config1 = plan.target.as_ref().map_or(0, |file| file.as_ptr() as u64);
+        attributes.read_format = 0;
+        let event = PerfEvent::open(&mut attributes, Observed::Thread(Tid(0)), None)?;
+        let ring = Ring::map(&event, RING_BYTES)?;
+        event.enable()?;
+        Ok((event, ring))
+    };
+    let (probes, result) = (origins.iter().map(open).collect::<Result<Vec<_>>>()?, work());
+    // The kernel takes a while to remove each.
+    std::thread::spawn(move || drop(probes));
+    Ok(result)
 }
 
 pub(super) fn measure_cost() -> Result<Nanos> {

@@ -7,7 +7,6 @@ mod cost;
 mod exits;
 
 use std::ffi::CString;
-use std::os::unix::ffi::OsStrExt;
 
 use anyhow::{Result, bail};
 use perf_event_open_sys::bindings as abi;
@@ -98,31 +97,26 @@ fn site_fields(role: Role) -> FieldWriter {
 }
 
 fn plan(origin: &Origin) -> Result<EventPlan> {
-    let probe = |pmu: &str, name: &str, on_return: bool, target: &[u8], offset: u64| {
-        let pmu = Pmu::find(pmu)?;
-        let config = if on_return { pmu.on_return } else { 0 };
-        let mut plan = EventPlan::new(&format!("a probe on {name}"), pmu.number, config);
-        plan.attributes.sample_type |= u64::from(abi::PERF_SAMPLE_RAW);
-        plan.attributes.config2 = offset;
-        plan.target = Some(CString::new(target)?);
-        Ok(plan)
-    };
-    match origin {
+    let mut plan = match origin {
         Origin::Kprobe { function, on_return } => {
-            probe("kprobe", function, *on_return, function.as_bytes(), 0)
+            let pmu = Pmu::find("kprobe")?;
+            let config = if *on_return { pmu.on_return } else { 0 };
+            let plan = EventPlan::new(&format!("a probe on {function}"), pmu.number, config);
+            EventPlan { target: Some(CString::new(&**function)?), ..plan }
         }
         Origin::Uprobe { function, file, on_return } => {
             let offset = binary::locate(function, file, *on_return)?;
-            probe("uprobe", function, *on_return, file.as_os_str().as_bytes(), offset)
+            EventPlan::uprobe(function, file, offset, *on_return)?
         }
         Origin::Site { function, file, offset, role } => {
-            let file = file.as_os_str().as_bytes();
-            let mut plan = probe("uprobe", function, *role == Role::Return, file, *offset)?;
+            let mut plan = EventPlan::uprobe(function, file, *offset, *role == Role::Return)?;
             plan.add_registers();
             plan.attributes.sample_type |= u64::from(abi::PERF_SAMPLE_STACK_USER);
             plan.attributes.sample_stack_user = 8;
-            Ok(plan)
+            plan
         }
         other => bail!("{other} is not a probe that can be opened"),
-    }
+    };
+    plan.attributes.sample_type |= u64::from(abi::PERF_SAMPLE_RAW);
+    Ok(plan)
 }

@@ -16,11 +16,12 @@ use crate::system::census::Listing;
 pub(super) const SLOT_WORDS: usize = size_of::<Slot>() / size_of::<u64>();
 
 // A new kind fails the build here, until the code below handles it.
-const _: () = assert!(slot_kind::COUNT == 3 && notice_kind::COUNT == 13);
+const _: () = assert!(slot_kind::COUNT == 4 && notice_kind::COUNT == 13);
 const _: () = assert!(offset_of!(Slot, time) == 0 && SLOT_WORDS == 2);
 
+/// Returns false for a slot that only says that a burst follows.
 #[inline]
-pub(super) fn decode_slot(cpu: Cpu, words: [u64; SLOT_WORDS], records: &mut Vec<Record>) {
+pub(super) fn decode_slot(cpu: Cpu, words: [u64; SLOT_WORDS], records: &mut Vec<Record>) -> bool {
     let slot: Slot = bytemuck::must_cast(words);
     let [subject, other] =
         [slot.subject, slot.other].map(|word| TaskKey(word % (1 << DETAIL_SHIFT)));
@@ -34,12 +35,13 @@ pub(super) fn decode_slot(cpu: Cpu, words: [u64; SLOT_WORDS], records: &mut Vec<
             other,
         ),
         slot_kind::WAKEUP => out.wakeup(subject),
-        kind => {
-            debug_assert_eq!(kind, slot_kind::WAKING);
+        slot_kind::WAKING => {
             let waker = bytemuck::checked::try_cast(detail).unwrap_or(WakerKind::Unknown);
             out.waking(subject, waker, other);
         }
+        _ => return false,
     }
+    true
 }
 
 #[inline]

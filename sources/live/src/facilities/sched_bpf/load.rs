@@ -7,7 +7,6 @@ use prof_core::{Follow, StateSet};
 use prof_kernel::{Scope, host};
 
 use super::by_call::{call_classes, call_uses};
-use super::counting;
 use super::objects::{self, SURVEY};
 use super::percpu::PreemptCount;
 use super::shared::limit::{
@@ -15,6 +14,7 @@ use super::shared::limit::{
 };
 use super::shared::{Settings, moment};
 use super::traffic;
+use super::{counting, gates};
 use crate::bpf::{Ebpf, KERNEL_TYPES, KernelTypes, Loader, read_kernel_types};
 
 static OBJECT: &[u8] = aya::include_bytes_aligned!("bpf/sched.bpf.o");
@@ -63,6 +63,7 @@ pub(super) struct Sizes {
     pub(super) cpus: usize,
     pub(super) slots: usize,
     pub(super) wake_level: usize,
+    pub(super) burst_places: usize,
     pub(super) stack_bytes: usize,
     pub(super) traffic_bytes: usize,
 }
@@ -127,6 +128,8 @@ pub(super) fn load(
     let entries = [
         ("rings", sizes.cpus as u32),
         ("slots", all_slots),
+        ("bursts", (sizes.burst_places + sizes.cpus) as u32),
+        ("probe_outputs", (sizes.cpus * needs.subscriptions.len()).max(1) as u32),
         ("notices", NOTICE_BYTES),
         ("scope", scope_bits / 64),
         ("stacks", with_stacks(sizes.stack_bytes as u32)),
@@ -165,6 +168,7 @@ pub(super) fn load(
     if stacks.sampling.is_some() {
         loader.load_sampler(SAMPLE)?;
     }
+    gates::load(&mut loader, needs)?;
     Ok(Loaded { ebpf: loader.finish(), attached, scope_words: scope_bits as usize / 64 })
 }
 
@@ -221,6 +225,9 @@ fn settings(scope: &Scope, needs: &Needs, sizes: &Sizes) -> Result<Settings> {
     let mut settings = Settings::zeroed();
     settings.slots = sizes.slots as u32;
     settings.traffic_level = sizes.traffic_bytes as u32 / 8;
+    settings.subscriptions = needs.subscriptions.len() as u32;
+    settings.burst_places = sizes.burst_places as u32;
+    settings.longest_summed = needs.summing.unwrap_or_default().0;
     settings.wake_level = sizes.wake_level as u32;
     // Whether a wait has an object depends on when it began.
     let switch_outs = if objects::are_wanted(needs) { StateSet::ALL } else { needs.switch_outs };

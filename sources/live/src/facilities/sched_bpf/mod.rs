@@ -5,6 +5,7 @@ mod by_call;
 mod cgroups;
 mod counting;
 mod decode;
+mod gates;
 mod load;
 mod objects;
 mod percpu;
@@ -12,6 +13,7 @@ mod python;
 mod rings;
 mod shared;
 mod stacks;
+mod summing;
 mod thread_names;
 mod traffic;
 
@@ -21,6 +23,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use anyhow::{Context, Result, ensure};
 use aya::maps::{MapData, RingBuf};
 use prof_core::source::{Coverage, Membership, Needs, Record, Subscription};
+use prof_core::stack::Moment;
 use prof_core::{Cpu, Gap, GapCause, Nanos, Pid, StateSet};
 use prof_kernel::cgroups::CgroupPaths;
 use prof_kernel::{Backend, Scope, host};
@@ -33,6 +36,7 @@ use crate::system::census::Listing;
 use cgroups::ChosenCgroups;
 use counting::Counting;
 use decode::SLOT_WORDS;
+pub(crate) use gates::ProbeGate;
 pub(crate) use load::has_resuming_hook;
 use load::{Loaded, Sizes};
 use objects::Objects;
@@ -40,6 +44,7 @@ use python::Pythons;
 use rings::{RING_WORDS, Rings, SLACK};
 use shared::Notice;
 use shared::limit::TID_BITS;
+use summing::Summing;
 use thread_names::ThreadNames;
 use traffic::TrafficRing;
 
@@ -72,6 +77,10 @@ impl Facility for SchedBpf {
         if counting::request(run.scope, run.needs).is_some_and(|request| request.layers) {
             run.feeds.push(Box::new(counting::Faults::open(&feed.ebpf, &mut run.notes)?));
         }
+        run.probe_gate = ProbeGate::open(&feed.ebpf, run.needs)?;
+        if !matches!(run.scope, Scope::System) {
+            run.software_gate = gates::for_software(&feed.ebpf)?;
+        }
         run.has_objects = feed.objects.is_some();
         run.has_traffic = feed.traffic.is_some();
         run.is_counting = feed.counting.is_some();
@@ -91,6 +100,7 @@ struct BpfFeed {
     objects: Option<Objects>,
     traffic: Option<TrafficRing>,
     counting: Option<Counting>,
+    summing: Option<Summing>,
     cgroups: CgroupPaths,
     chosen_cgroups: Option<ChosenCgroups>,
     wants_census: bool,
@@ -107,6 +117,9 @@ fn open(
 ) -> Result<BpfFeed> {
     ensure!(host::may_load_bpf(), Unprivileged("needs root, or CAP_BPF and CAP_PERFMON".into()));
     let cpus = host::possible_cpus()?.iter().last().map_or(1, |last| last.index() + 1);
+    let burst_places = summing::places(needs, cpus);
+    // A run that sums sends a bounded stream of stacks, and its buffers may be taken for good.
+    let thrift = if burst_places > 0 && cpus <= 8 && settings.pages.is_none() { 4 } else { 1 };
     let only_counts = counting::replaces_stream(scope, needs);
     let ring_bytes = if only_counts { EXIT_RING_BYTES } else { DEFAULT_RING_BYTES };
     let slots = settings.buffer_bytes(ring_bytes, cpus) / (SLOT_WORDS * size_of::<u64>());
@@ -114,8 +127,9 @@ fn open(
         cpus,
         slots,
         wake_level: settings.wake_level(slots),
-        stack_bytes: settings.stack_bytes(1),
-        traffic_bytes: (4 * settings.buffer_bytes(DEFAULT_RING_BYTES, 1)).min(1 << 30),
+        burst_places,
+        stack_bytes: settings.stack_bytes(1) / thrift,
+        traffic_bytes: (4 * settings.buffer_bytes(DEFAULT_RING_BYTES, 1) / thrift).min(1 << 30),
     };
     let Loaded { mut ebpf, attached, scope_words } =
         bpf::with_memory_returned(|| load::load(scope, needs, &sizes, notes))?;
@@ -131,6 +145,8 @@ fn open(
     let traffic = TrafficRing::open(&mut ebpf, needs)?;
     log::debug!("the BPF rings hold {slots} records for each of {cpus} CPUs");
     let counting = Counting::open(&ebpf, scope, needs, cpus)?;
+    let summing = Summing::open(&ebpf, needs, cpus)?;
+    summing.iter().for_each(|summing| summing.announce(&rings));
     let is_complete = needs.switch_ins && needs.switch_outs == StateSet::ALL && !only_counts;
     let coverage = if is_complete { Coverage::Complete } else { Coverage::Partial };
     let mut feed = BpfFeed {
@@ -144,6 +160,7 @@ fn open(
         objects,
         traffic,
         counting,
+        summing,
         cgroups: CgroupPaths::default(),
         chosen_cgroups: None,
         wants_census: false,
@@ -218,7 +235,7 @@ impl BpfFeed {
 impl Feed for BpfFeed {
     fn drain(&mut self, sink: &mut Sink) -> Result<()> {
         self.rings.await_writers();
-        let started = host::now();
+        let (started, earlier) = (host::now(), sink.captures.len());
         self.thread_names.begin_drain(sink.started);
         if let Some(counting) = &mut self.counting {
             counting.collect(&self.ebpf, &self.rings, sink)?;
@@ -246,7 +263,15 @@ impl Feed for BpfFeed {
             objects.drain(&self.ebpf, sink)?;
         }
         self.traffic.iter_mut().for_each(|traffic| traffic.drain(sink));
-        self.rings.drain(sink.round);
+        match &mut self.summing {
+            Some(summing) => {
+                // A kernel that takes a stack at every switch takes no fewer at any pace.
+                let sampled =
+                    sink.captures[earlier..].iter().filter(|it| it.moment == Moment::Resuming);
+                summing.drain(&mut self.rings, sampled.count() as u64, sink)
+            }
+            None => drop(self.rings.drain(sink.round, drop)),
+        }
         sink.round.buffer(SHARED_BUFFER).extend(self.take_skipped()?.map(Record::gap));
         self.follow_cgroups(started)
     }

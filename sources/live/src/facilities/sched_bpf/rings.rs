@@ -4,11 +4,13 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::Duration;
 
+use bytemuck::Zeroable;
 use prof_core::source::{Record, Round};
 use prof_core::{Cpu, Gap, GapCause, Nanos};
 
 use super::decode::{SLOT_WORDS, decode_slot};
-use super::shared::{Losses, Ring, word};
+use super::shared::limit::BURST_SLOTS;
+use super::shared::{Burst, Losses, Ring, word};
 use crate::bpf::SharedWords;
 use crate::feed::buffer_of;
 
@@ -55,7 +57,13 @@ impl Rings {
         }
     }
 
-    pub(super) fn drain(&mut self, round: &mut Round) {
+    /// Returns the causes of any new losses.
+    pub(super) fn drain(
+        &mut self,
+        round: &mut Round,
+        mut take_burst: impl FnMut(Burst),
+    ) -> Vec<GapCause> {
+        let mut causes = Vec::new();
         let controls = self.controls.words().chunks_exact(RING_WORDS);
         let (slots, _) = self.slots.words().as_chunks::<SLOT_WORDS>();
         let rings = controls.zip(slots.chunks_exact(slots.len() / self.gap_ends.len()));
@@ -66,15 +74,33 @@ impl Rings {
                 control[word!(Ring, tail)].load(Relaxed),
                 control[word!(Ring, head)].load(Acquire),
             );
-            for position in tail..head {
-                let [time, body] = &slots[position as usize & (slots.len() - 1)];
-                decode_slot(cpu, [time.load(Relaxed), body.load(Relaxed)], records);
+            let read = |position: u64| {
+                slots[position as usize & (slots.len() - 1)]
+                    .each_ref()
+                    .map(|word| word.load(Relaxed))
+            };
+            let mut filled = (tail..head).map(read);
+            while let Some(slot) = filled.next() {
+                if !decode_slot(cpu, slot, records) {
+                    let mut burst = Burst::zeroed();
+                    let parts = bytemuck::must_cast_mut::<_, [[u64; SLOT_WORDS]; 8]>(&mut burst);
+                    parts
+                        .iter_mut()
+                        .take(BURST_SLOTS as usize)
+                        .zip(&mut filled)
+                        .for_each(|(part, slot)| *part = slot);
+                    take_burst(burst);
+                }
             }
             control[word!(Ring, tail)].store(head, Release);
             for ((word, cause), gap_end) in LOSSES.into_iter().zip(gap_ends) {
-                records.extend(take_loss(cpu, &control[word..], gap_end, cause).map(Record::gap));
+                if let Some(gap) = take_loss(cpu, &control[word..], gap_end, cause) {
+                    records.push(Record::gap(gap));
+                    causes.push(cause);
+                }
             }
         }
+        causes
     }
 }
 

@@ -2,14 +2,17 @@
 //!
 //! They share one ring for each CPU, whichever backend has the scheduler's events.
 
+mod tids;
+mod uprobes;
+
 use std::os::fd::BorrowedFd;
 
 use anyhow::Result;
 use perf_event_open_sys::bindings as abi;
-use prof_core::source::{Subscription, TaskKey};
+use prof_core::source::{Record, Subscription, TaskKey};
 use prof_core::stack::Moment;
-use prof_core::{Cpu, GapCause, Nanos, Pid, Tid};
-use prof_kernel::host;
+use prof_core::{Cpu, Gap, GapCause, Nanos, Pid, Tid};
+use prof_kernel::{Scope, host};
 use prof_symbols::Capture;
 use rustc_hash::FxHashMap;
 
@@ -17,7 +20,11 @@ use crate::facility::{Facility, Opening, SampledEvent, Stage, register_facility}
 use crate::feed::{
     CpuCoverage, EventWriter, Feed, MIN_STACK_BUFFER, SHARED_BUFFER, Sink, traced_buffer_of,
 };
-use crate::perf::{self, Buffers, Contents, CpuBuffer, MAX_SAMPLE_BYTES, RawRecord, Sample, Sizes};
+use crate::perf::{
+    self, Buffers, Contents, CpuBuffer, EventPlan, MAX_SAMPLE_BYTES, RawRecord, Sample, Sizes,
+};
+use tids::{Outlook, TidFilter};
+use uprobes::ProbeLinks;
 
 const DEFAULT_RING_BYTES: usize = 8 << 20;
 /// Every sample starts with a pid, a tid, a time, an address, its event's id and a period.
@@ -64,26 +71,74 @@ impl Facility for SharedRings {
             contents.max_record_bytes = MAX_SAMPLE_BYTES;
             sizes = Sizes { wanted: settings.stack_bytes(cpus), least: MIN_STACK_BUFFER };
         }
-        let plans: Vec<_> = events.iter().map(|event| event.plan.clone()).collect();
+        let mut links = run.probe_gate.take().map(|gate| ProbeLinks::divert(gate, &mut events));
+        let has_uprobes = events.iter().any(|event| event.plan.uprobe_returns.is_some());
+        if has_uprobes && links.is_none() && matches!(run.scope, Scope::Attached { .. }) {
+            let note = "prof cannot keep probes to the scope here, so other processes that run the same code \
+                        pay for them too; that needs the bpf backend and Linux 6.10";
+            run.notes.push(note.into());
+        }
+        let tids = TidFilter::of(run.scope)
+            .filter(|_| events.iter().any(|event| takes_filter(&event.plan)));
+        let narrowed = |event: &SampledEvent| {
+            let tids = tids.as_ref().filter(|_| takes_filter(&event.plan));
+            EventPlan { filter: tids.map(TidFilter::passing), ..event.plan.clone() }
+        };
+        let plans: Vec<_> = events.iter().map(narrowed).collect();
         let wake_level = |size| settings.wake_level(size);
         let buffers = Buffers::open(&plans, sizes, wake_level, contents, &mut run.notes)?;
         let in_namespace = host::pid_namespace().is_some();
-        let mut decoder = Decoder { events, by_id: FxHashMap::default(), in_namespace };
+        links.iter_mut().try_for_each(|links| links.attach(run.scope))?;
+        let order = (0..events.len()).collect();
+        let mut decoder = Decoder { events, order, by_id: FxHashMap::default(), in_namespace };
         buffers.all.iter().try_for_each(|buffer| decoder.learn_ids(buffer))?;
         let writer = EventWriter::new(in_namespace);
-        run.feeds.push(Box::new(RingFeed { buffers, decoder, writer }));
+        run.feeds.push(Box::new(RingFeed { links, tids, buffers, decoder, writer }));
         Ok(())
     }
 }
 
+/// Whether it is a trace event that fires for every thread.
+fn takes_filter(plan: &EventPlan) -> bool {
+    plan.thread.is_none() && plan.attributes.type_ != abi::PERF_TYPE_SOFTWARE
+}
+
 struct RingFeed {
+    links: Option<ProbeLinks>,
+    /// Until it is no longer enough.
+    tids: Option<TidFilter>,
     buffers: Buffers,
     decoder: Decoder,
     writer: EventWriter,
 }
 
+impl RingFeed {
+    fn follow_tids(&mut self, records: &mut Vec<Record>) -> Result<()> {
+        let outlook = self.tids.as_mut().map_or(Outlook::Fine, TidFilter::outlook);
+        let Some(tids) = self.tids.take_if(|_| !matches!(outlook, Outlook::Fine)) else {
+            return Ok(());
+        };
+        log::debug!("taking the events of every thread, since so many have been started");
+        for (index, SampledEvent { plan, .. }) in self.decoder.events.iter().enumerate() {
+            if takes_filter(plan) {
+                self.buffers.add(EventPlan { filter: Some(tids.the_rest()), ..plan.clone() })?;
+                self.decoder.order.push(index);
+            }
+        }
+        self.buffers.all.iter().try_for_each(|buffer| self.decoder.learn_ids(buffer))?;
+        if let Outlook::RanOut(start) = outlook {
+            let (end, cause) = (host::now(), GapCause::Traced);
+            records.push(Record::gap(Gap { cpu: None, events: 0, start, end, cause }));
+        }
+        Ok(())
+    }
+}
+
 impl Feed for RingFeed {
     fn drain(&mut self, sink: &mut Sink) -> Result<()> {
+        let shared = sink.round.buffer(SHARED_BUFFER);
+        self.links.iter_mut().try_for_each(|links| links.follow_scope(shared))?;
+        self.follow_tids(shared)?;
         for buffer in &mut self.buffers.all {
             let (cpu, mut gaps) = (buffer.cpu, Vec::new());
             buffer.drain(&mut gaps, |raw, _| match raw.kind {
@@ -123,8 +178,9 @@ impl Feed for RingFeed {
 }
 
 struct Decoder {
-    /// In the order of a ring's events.
     events: Vec<SampledEvent>,
+    /// Their indexes, in the order of a ring's events.
+    order: Vec<usize>,
     /// Their indexes, by the kernel's id for an open event.
     by_id: FxHashMap<u64, usize>,
     in_namespace: bool,
@@ -132,7 +188,7 @@ struct Decoder {
 
 impl Decoder {
     fn learn_ids(&mut self, buffer: &CpuBuffer) -> std::io::Result<()> {
-        self.by_id.extend(buffer.event_ids()?.into_iter().zip(0..));
+        self.by_id.extend(buffer.event_ids()?.into_iter().zip(self.order.iter().copied()));
         Ok(())
     }
 

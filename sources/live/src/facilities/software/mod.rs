@@ -31,6 +31,8 @@ impl Facility for Software {
             event.plan.add_registers();
             if run.is_launch() {
                 event.plan.inherit();
+            } else {
+                event.plan.program = run.software_gate.clone();
             }
             event.write_fields = Some(Box::new(|sample, address, bytes| {
                 let ip = sample.registers().map_or(0, |registers| registers.ip());

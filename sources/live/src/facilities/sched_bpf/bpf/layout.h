@@ -23,6 +23,9 @@ enum limit {
     TRACK_BITS = 14,  /* of a hash, for a place in the table of tracks */
     SUMS = 1 << 12,   /* for one CPU in one round */
     SUM_PLACES = 2 * SUMS,
+    BURST_PARTS = 8,
+    BURST_SLOTS = 7,     /* those that hold a burst up to its padding */
+    FEWEST_SWITCHES = 2, /* that a thread makes in a tick before its stays are summed */
 };
 
 #define TICK_BITS 20
@@ -50,6 +53,7 @@ struct octave {
 struct settings {
     u64 preempt_count_from_runqueue; /* a distance between per-CPU variables, or 0 if unknown */
     u64 stack_threshold;             /* nanoseconds off a CPU */
+    u64 longest_summed;              /* nanoseconds of one stay */
     u64 octave_hash;                 /* its product with all ones has an octave's index on top */
     struct octave octaves[64];
     u64 counted_cpus[MAX_CPUS / 64];
@@ -63,6 +67,8 @@ struct settings {
     u32 traffic_level; /* bytes in use at each multiple of which the reader is woken; a power of two */
     u32 traffic;       /* whether reads and sends are reported */
     u32 launcher;      /* the thread whose children are in scope, or 0 */
+    u32 burst_places;  /* a power of two, or 0 if nothing is summed */
+    u32 subscriptions; /* how many the run has */
     u8 switch_ins;
     u8 by_process;
     u8 by_thread;
@@ -115,16 +121,61 @@ struct ring {
     u64 loss_padding[4];
 
     u64 tail;
-    u64 reader_padding[7];
+    /* The rest is for summing. */
+    u64 tick_floor;     /* no stay that began earlier is summed */
+    u64 tick_mask;      /* the bits of a time that stay the same in one tick */
+    u64 stack_mask;     /* the same for the period of stacks and objects */
+    u64 exact_switches; /* how many a thread makes in a tick before its stays are summed */
+    u64 reader_padding[3];
 };
 
-enum slot_kind { SWITCH, WAKEUP, WAKING };
+/* A burst is in the slots after its own. */
+enum slot_kind { SWITCH, WAKEUP, WAKING, BURST };
 enum slot_shift { DETAIL_SHIFT = 24, KIND_SHIFT = 28 };
 
 struct slot {
     u64 time;
     u32 subject; /* kind << KIND_SHIFT | state or waker << DETAIL_SHIFT | tid */
     u32 other;   /* reason << DETAIL_SHIFT | the next thread; or the one on the CPU */
+};
+
+struct burst_part {
+    u32 length;
+    u32 count;
+};
+
+/* A thread's current stay, and the sums of those before it that were not sent. Or else the same for
+ * a CPU's turns, with no sums. A key is a state << 4 | a reason. */
+struct burst {
+    u64 start; /* of the first stay in the sums, or 0 */
+    u64 since;
+    u32 tid;
+    u32 waker;            /* of a waking that was not sent: 1 << KIND_SHIFT, then as a slot's subject */
+    u8 keys[BURST_PARTS]; /* the first two parts are always for RUNNING and RUN_DELAY */
+    u16 cpu;
+    u8 key;
+    u8 part;     /* that of the current stay, or BURST_PARTS if it has none */
+    u8 switches; /* since a stay that could not be summed */
+    u8 is_watched;
+    u8 is_cpu;
+    u8 unused;
+    struct burst_part parts[BURST_PARTS];
+    u64 padding[3];
+};
+
+/* What the reader and the programs tell each other of the probes. */
+struct probing {
+    u64 round;      /* only probes that were set in this one count */
+    u64 watches;    /* whether they are set in some processes only */
+    u64 escaped_at; /* when the scope first got a process that lacks them */
+};
+
+/* The fields of a probe's event, as the kernel would give them. */
+struct probe_hit {
+    u32 unused;
+    u32 tid;
+    u64 function;
+    u64 address;
 };
 
 enum notice_kind {
@@ -356,6 +407,9 @@ struct exported {
     struct losses losses;
     struct ring ring;
     struct slot slot;
+    struct burst_part burst_part;
+    struct burst burst;
+    struct probing probing;
     struct notice notice;
     struct octave octave;
     struct counting_times counting_times;

@@ -50,15 +50,17 @@ INLINE void wake_reader(void)
     bpf_ringbuf_output(&notices, &doorbell, sizeof doorbell, RINGBUF_FORCE_WAKEUP);
 }
 
-/* Returns the slot's time, which is `time` unless that is 0. */
-INLINE u64 write_slot(struct ring *ring, u32 cpu, u64 time, enum slot_kind kind, u32 detail, u32 tid, u32 other)
+INLINE struct slot *slot_at(u32 cpu, u64 position)
 {
-    publish(&ring->writing_slot, 1);
-    if (!time)
-        time = bpf_ktime_get_ns();
+    u32 index = cpu * settings.slots + (position & (settings.slots - 1));
+    return bpf_map_lookup_elem(&slots, &index);
+}
+
+/* The writer's flag must be up. */
+INLINE void put_slot(struct ring *ring, u32 cpu, u64 time, enum slot_kind kind, u32 detail, u32 tid, u32 other)
+{
     u64 head = ring->head, tail = SHARED(ring->tail);
-    u32 index = cpu * settings.slots + (head & (settings.slots - 1));
-    struct slot *slot = bpf_map_lookup_elem(&slots, &index);
+    struct slot *slot = slot_at(cpu, head);
     if (slot && head - tail < settings.slots) {
         slot->time = time;
         slot->subject = kind << KIND_SHIFT | detail << DETAIL_SHIFT | tid;
@@ -67,12 +69,26 @@ INLINE u64 write_slot(struct ring *ring, u32 cpu, u64 time, enum slot_kind kind,
     } else {
         count_loss(&ring->lost, time);
     }
-    publish(&ring->writing_slot, 0);
+}
 
-    if (head - tail >= settings.wake_level && ring->woken_for_tail != tail + 1) {
+INLINE void end_writing(struct ring *ring)
+{
+    publish(&ring->writing_slot, 0);
+    u64 tail = SHARED(ring->tail);
+    if (ring->head - tail > settings.wake_level && ring->woken_for_tail != tail + 1) {
         ring->woken_for_tail = tail + 1;
         wake_reader();
     }
+}
+
+/* Returns the slot's time, which is `time` unless that is 0. */
+INLINE u64 write_slot(struct ring *ring, u32 cpu, u64 time, enum slot_kind kind, u32 detail, u32 tid, u32 other)
+{
+    publish(&ring->writing_slot, 1);
+    if (!time)
+        time = bpf_ktime_get_ns();
+    put_slot(ring, cpu, time, kind, detail, tid, other);
+    end_writing(ring);
     return time;
 }
 

@@ -3,6 +3,7 @@
  * A tracepoint program's argument is the array of the tracepoint's own arguments. */
 #include "context.h"
 #include "follow.h"
+#include "gates.h"
 #include "quota.h"
 #include "reasons.h"
 #include "rings.h"
@@ -23,6 +24,12 @@
 #include "survey.h"
 #include "socket_hooks.h"
 #include "wakeups.h"
+#include "bursts.h"
+#define SUMS_STAYS settings.burst_places
+#else
+#define SUMS_STAYS 0
+#define sum_switch(...) 0
+#define sum_wakeup(...) 0
 #endif
 
 /* The kernel lets only GPL-compatible programs read its structures. */
@@ -30,7 +37,7 @@ char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
 #define TASK(argument) ((struct task_struct *)(argument))
 
-INLINE void record_switch(u64 *arguments, enum state state, u64 time)
+INLINE void record_switch(u64 *arguments, enum state state, u64 time, bool was_throttled)
 {
     struct task_struct *prev = TASK(arguments[1]), *next = TASK(arguments[2]);
     /* Like births and names, deaths are recorded for all: any thread may be a waker. */
@@ -47,8 +54,14 @@ INLINE void record_switch(u64 *arguments, enum state state, u64 time)
         reason = wait_reason(prev, state, arguments[3]);
     else if (settings.follow)
         reason = rough_reason(prev, state);
-    time = write_slot(ring, cpu, time, SWITCH, state, prev->pid, reason << DETAIL_SHIFT | next->pid);
-    if ((settings.wait_stacks || settings.objects) && starts_wait && prev->pid) {
+    if (SUMS_STAYS)
+        time = sum_switch(ring, cpu, prev->pid, next->pid, state, reason, starts_wait, was_throttled);
+    else
+        time = write_slot(ring, cpu, time, SWITCH, state, prev->pid, reason << DETAIL_SHIFT | next->pid);
+    /* What sums stays has no use for the stack of a run delay. */
+    if (SUMS_STAYS && starts_wait && state == RUN_DELAY) {
+        note_waiting(prev->pid, NOT_WAITING);
+    } else if ((settings.wait_stacks || settings.objects) && starts_wait && prev->pid) {
         note_waiting(prev->pid, time);
         if (settings.wait_stacks == LEAVING)
             send_stack(arguments, LEAVING, prev->pid, 0);
@@ -60,11 +73,13 @@ int sched_switch(u64 *arguments)
 {
     struct task_struct *prev = TASK(arguments[1]), *next = TASK(arguments[2]);
     bool preempted = (u8)arguments[0];
-    __attribute__((unused)) bool was_throttled = quota_before_switch(next);
+    bool was_throttled = quota_before_switch(next);
     enum state state = preempted ? RUN_DELAY : blocked_state(prev, arguments[3]);
     u64 time = count_switch(prev, next, state, arguments[3], was_throttled);
-    record_switch(arguments, state, time);
+    record_switch(arguments, state, time, was_throttled);
     quota_after_switch(prev);
+    if (settings.subscriptions && state == DEAD && leaves_its_threads(prev))
+        escape_probes();
     return 0;
 }
 
@@ -92,7 +107,8 @@ int sched_exit_tp(u64 *arguments)
         check_switch_in(task);
     if (!watched)
         return 0;
-    if (has_waited(task->pid, bpf_ktime_get_ns(), settings.stack_threshold))
+    /* In a run that sums, the wakeup has decided. */
+    if (SUMS_STAYS ? is_waiting(task->pid) : has_waited(task->pid, bpf_ktime_get_ns(), settings.stack_threshold))
         send_stack(arguments, RESUMING, task->pid, 0);
     note_waiting(task->pid, NOT_WAITING);
     return 0;
@@ -121,8 +137,10 @@ INLINE int record_wakeup(struct task_struct *task)
     u64 time = count_wakeup(task);
     u32 cpu = bpf_get_smp_processor_id();
     struct ring *ring = settings.wakeups ? ring_of(cpu) : 0;
-    if (ring)
+    if (ring && !SUMS_STAYS)
         write_slot(ring, cpu, time, WAKEUP, 0, task->pid, 0);
+    else if (ring && !is_sampled(ring, task->pid, sum_wakeup(ring, cpu, task->pid)))
+        note_waiting(task->pid, NOT_WAITING);
     quota_after_wakeup(task);
     return 0;
 }
@@ -156,13 +174,19 @@ int sched_waking(u64 *arguments)
     if (is_stranger && !follow_request(task, current, waker))
         return 0;
     struct sender sender = {};
+    bool is_described = 0;
+    u64 now = settings.objects ? bpf_ktime_get_ns() : 0;
     if (settings.objects)
-        sender = describe_wakeup(ring, cpu, task, current, waker);
+        sender = describe_wakeup(ring, cpu, now, task, current, waker, &is_described);
     if (sender.tid && sender.tid != task->pid)
         waker = BY_TASK, pid = sender.pid, tid = sender.tid;
 #endif
     if (waker == BY_TASK)
         follow_waker(task, pid, tid);
+#ifdef WITH_OBJECTS
+    if (SUMS_STAYS && hold_waking(ring, now, task->pid, waker, tid, is_described))
+        return 0;
+#endif
     u64 time = write_slot(ring, cpu, 0, WAKING, waker, task->pid, tid);
     /* The wait goes on until the wakeup, a little after this. */
     u64 nearly = settings.stack_threshold - settings.stack_threshold / 8;
@@ -208,6 +232,8 @@ int task_newtask(u64 *arguments)
             notice.verdict = judge_cgroup(child->cgroups->dfl_cgrp);
         bool inherited = settings.follow_children && has_bit(parent->tgid);
         put_bit(child->tgid, notice.verdict ? notice.verdict == INSIDE : inherited);
+        if (inherited)
+            escape_probes();
     }
     if (settings.follow && child->pid == child->tgid)
         inherit_following(parent, child);
@@ -237,6 +263,8 @@ int sched_process_exec(u64 *arguments)
         return 0;
     if (settings.by_thread && has_bit(THREAD_BIT(notice.other)))
         put_bit(THREAD_BIT(notice.key), 1);
+    if (in_scope(TASK(arguments[0])))
+        escape_probes();
     send_notice(&notice);
     return 0;
 }

@@ -9,6 +9,9 @@
 #include "scope.h"
 #include "threads.h"
 
+/* However long a tick is, a loop that keeps sending must be heard from well before it seems stalled. */
+#define PROGRESS_MASK (~0ULL << 23)
+
 struct sender {
     u32 tid;
     u32 pid;
@@ -221,9 +224,10 @@ __attribute__((noinline)) int note_sent(u64 address, u32 ports, bool is_answer)
     if (!is_answer)
         note->question = address;
     u32 *tick = is_answer ? &note->sent_ticks[1] : &note->sent_ticks[0];
-    if (*tick == (u32)(now >> TICK_BITS))
+    u32 current = (settings.burst_places ? now & (SHARED(ring->tick_mask) | PROGRESS_MASK) : now) >> TICK_BITS;
+    if (*tick == current)
         return 0;
-    *tick = now >> TICK_BITS;
+    *tick = current;
     __sync_fetch_and_add(&ring->writing_notices, 1);
     struct {
         u64 time;

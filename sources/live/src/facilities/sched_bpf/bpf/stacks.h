@@ -48,12 +48,29 @@ INLINE u64 waiting_since(u32 tid)
     return entry && (*entry & OWNER_MASK) == tid >> INDEX_BITS ? *entry & ~OWNER_MASK : 0;
 }
 
+INLINE bool is_waiting(u32 tid)
+{
+    return waiting_since(tid) != (NOT_WAITING & ~OWNER_MASK);
+}
+
 /* In doubt it says yes, which costs a stack but loses none. */
 INLINE bool has_waited(u32 tid, u64 now, u64 threshold)
 {
     u64 since = waiting_since(tid);
     bool spans_tick = settings.short_wait_stacks && since >> TICK_BITS != now >> TICK_BITS;
     return since < now && (spans_tick || now - since > threshold);
+}
+
+/* Whether a sleep gets its own object, and in a run that sums, its own stack. Threads take turns at
+ * the ticks of a longer period. */
+INLINE bool is_sampled(struct ring *ring, u32 tid, u64 now)
+{
+    u64 since = waiting_since(tid);
+    if (!settings.burst_places)
+        return since >> TICK_BITS < now >> TICK_BITS;
+    u64 phase = tid * -SHARED(ring->tick_mask);
+    bool is_long = now - since > settings.longest_summed && now - since >= 1 << TICK_BITS;
+    return since < now && (is_long || ((since + phase) ^ (now + phase)) & SHARED(ring->stack_mask));
 }
 
 INLINE void send_stack(void *context, enum moment moment, u32 subject, bool in_interrupt)

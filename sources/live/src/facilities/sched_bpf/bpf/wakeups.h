@@ -103,17 +103,18 @@ INLINE bool follow_request(struct task_struct *task, struct task_struct *current
 }
 
 /* Returns the thread behind the wakeup, or zeros if that is no other than the context shows. */
-INLINE struct sender describe_wakeup(struct ring *ring, u32 cpu, struct task_struct *task,
-                                     struct task_struct *current, enum waker context)
+INLINE struct sender describe_wakeup(struct ring *ring, u32 cpu, u64 now, struct task_struct *task,
+                                     struct task_struct *current, enum waker context, bool *is_sent)
 {
-    u64 now = bpf_ktime_get_ns();
-    bool is_sampled = waiting_since(task->pid) >> TICK_BITS < now >> TICK_BITS;
-    if (!is_sampled && context != BY_SOFTIRQ && settings.socket_calls)
+    bool is_wanted = is_sampled(ring, task->pid, now);
+    if (!is_wanted && context != BY_SOFTIRQ && settings.socket_calls)
         return (struct sender){};
     struct route route = route_of(current, context);
     /* An event loop may have done other things for most of its wait for a reply. */
-    is_sampled |= route.asked_at && route.asked_at + SLOW_REPLY < now;
-    if (is_sampled && !READ(task->on_cpu))
+    u64 period = settings.burst_places ? -SHARED(ring->stack_mask) : 0;
+    is_wanted |= route.asked_at && route.asked_at + (period > SLOW_REPLY ? period : SLOW_REPLY) < now;
+    *is_sent = is_wanted && !READ(task->on_cpu);
+    if (*is_sent)
         send_object(ring, cpu, task, &route);
     if (!settings.socket_calls)
         note_unix_traffic(task, &route);

@@ -1,0 +1,119 @@
+//! Sets probes in programs through BPF, which is quick to undo and can keep them to some processes.
+//!
+//! A process's children do not inherit such probes. So once there is one, they are set everywhere.
+
+use std::collections::BTreeMap;
+use std::ffi::CString;
+use std::os::fd::{AsFd, OwnedFd};
+
+use anyhow::{Context, Result};
+use perf_event_open_sys::bindings as abi;
+use procfs::process::Process;
+use prof_core::source::{Record, RecordData};
+use prof_core::{Cpu, Gap, GapCause, Pid};
+use prof_kernel::{Scope, host};
+
+use crate::bpf::{Uprobes, attach_uprobes};
+use crate::facilities::ProbeGate;
+use crate::facility::SampledEvent;
+use crate::perf::OutputPlace;
+
+/// Each takes its own set of probes.
+const MAX_PROCESSES: usize = 32;
+const WIDENED: &str = "a process in scope started another, or lost its main thread, so the probes are now set in every \
+                       process that runs that code; a child's first moments are a gap, and --no-children avoids both";
+
+pub(super) struct ProbeLinks {
+    gate: ProbeGate,
+    /// By file, and whether they are on returns: each one's offset and column.
+    sites: BTreeMap<(CString, bool), Vec<(u64, u32)>>,
+    links: Vec<OwnedFd>,
+    are_narrow: bool,
+}
+
+impl ProbeLinks {
+    /// Turns the events that are probes in programs into ones that the gate writes to.
+    pub(super) fn divert(gate: ProbeGate, events: &mut [SampledEvent]) -> Self {
+        let mut sites = BTreeMap::<_, Vec<_>>::new();
+        for (column, SampledEvent { plan, .. }) in (0..).zip(events) {
+            let Some(on_return) = plan.uprobe_returns else { continue };
+            let (file, offset) = (
+                plan.target.take().unwrap_or_default(),
+                std::mem::take(&mut plan.attributes.config2),
+            );
+            sites.entry((file, on_return)).or_default().push((offset, column));
+            plan.attributes.type_ = abi::PERF_TYPE_SOFTWARE;
+            plan.attributes.config = abi::PERF_COUNT_SW_BPF_OUTPUT.into();
+            plan.optional_filter = None;
+            plan.output = Some(OutputPlace {
+                array: gate.outputs.clone(),
+                row_length: gate.row_length,
+                column,
+            });
+        }
+        Self { gate, sites, links: Vec::new(), are_narrow: false }
+    }
+
+    pub(super) fn attach(&mut self, scope: &Scope) -> Result<()> {
+        // The kernel goes by the memory of a process's main thread.
+        let has_main_thread = |pid: &Pid| {
+            let stat = Process::new(pid.0.cast_signed()).and_then(|process| process.stat());
+            host::proc_is_ours() && stat.is_ok_and(|stat| stat.state != 'Z')
+        };
+        let is_few = |pids: &Vec<Pid>| {
+            (1..=MAX_PROCESSES).contains(&pids.len()) && pids.iter().all(has_main_thread)
+        };
+        let mut pids = scope.first_processes().filter(is_few).unwrap_or(vec![Pid(0)]);
+        pids.sort();
+        pids.dedup();
+        self.are_narrow = pids != [Pid(0)];
+        self.gate.begin_round(0, self.are_narrow);
+        pids.into_iter().try_for_each(|pid| self.set_in(pid, 0))
+    }
+
+    fn set_in(&mut self, Pid(pid): Pid, round: u32) -> Result<()> {
+        host::allow_more_descriptors(self.sites.len());
+        for ((file, on_return), sites) in &self.sites {
+            let with_cookie = |(offset, column): &(u64, u32)| {
+                (*offset, u64::from(round) << 32 | u64::from(*column))
+            };
+            let sites: Vec<_> = sites.iter().map(with_cookie).collect();
+            let probes = Uprobes { file, on_return: *on_return, sites: &sites, pid };
+            match attach_uprobes(self.gate.program.as_fd(), &probes) {
+                // It has just exited.
+                Err(error) if error.raw_os_error() == Some(libc::ESRCH) => {}
+                link => {
+                    self.links.push(link.with_context(|| format!("cannot set probes in {file:?}"))?)
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn follow_scope(&mut self, records: &mut Vec<Record>) -> Result<()> {
+        let Some(start) = self.gate.escaped_at().filter(|_| self.are_narrow) else { return Ok(()) };
+        self.are_narrow = false;
+        self.set_in(Pid(0), 1)?;
+        self.gate.begin_round(1, false);
+        records.push(Record::gap(Gap {
+            cpu: None,
+            events: 0,
+            start,
+            end: host::now(),
+            cause: GapCause::Traced,
+        }));
+        records.push(Record::new(start, Cpu(0), RecordData::Note(Box::new(WIDENED.into()))));
+        Ok(())
+    }
+}
+
+impl Drop for ProbeLinks {
+    /// Closing one waits for every CPU, and those waits can overlap.
+    fn drop(&mut self) {
+        std::thread::scope(|threads| {
+            for link in self.links.drain(..) {
+                let _ = std::thread::Builder::new().spawn_scoped(threads, move || drop(link));
+            }
+        });
+    }
+}

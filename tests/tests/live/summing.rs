@@ -1,0 +1,190 @@
+//! The short stays of busy threads, which the kernel sums for `why` and `guard`.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::process::Command;
+use std::rc::Rc;
+use std::sync::mpsc::channel;
+
+use prof_core::stay::Stay;
+use prof_core::summing::Sum;
+use prof_core::{
+    Batch, Context, Device, Error, Filter, Kind, Nanos, Outcome, Pid, Producers, Setup, State, Tid,
+};
+use prof_session::{Config, LiveSource, Session};
+use prof_sources::Scope;
+use prof_tests::replay::{device, rows};
+use prof_tests::{Rows, number};
+use rustix::process::Signal;
+
+use crate::counting::Starter;
+use crate::harness::{Live, MILLISECOND, PROF, Running, WORKLOAD, finish, gated};
+use crate::programs::Programs;
+
+const SUMMED: &str = "were summed";
+
+/// One thread's stays and sums.
+#[derive(Debug, Default)]
+struct Account {
+    blocks: u64,
+    summed: u64,
+    reached: Option<Nanos>,
+    /// How often one did not start where the one before had ended.
+    breaks: u64,
+}
+
+#[derive(Default)]
+struct Accountant(Rc<RefCell<BTreeMap<Tid, Account>>>, Option<Kind>);
+
+impl Device for Accountant {
+    fn producers(&self) -> Result<Producers, Error> {
+        device("why").producers()
+    }
+
+    fn init(&mut self, setup: &mut Setup) -> Outcome {
+        self.1 = Some(setup.want_named(Sum::NAME)?);
+        setup.want_named(Stay::NAME).map(drop)
+    }
+
+    fn filter(&self) -> Filter {
+        let mut filter = Filter::default();
+        filter.summing = Some(Nanos::NEVER);
+        filter
+    }
+
+    fn sample(&mut self, batch: Batch, context: &mut Context) -> Outcome {
+        for event in batch.events() {
+            let mut all = self.0.borrow_mut();
+            let own = all.entry(context.thread(event.thread).tid).or_default();
+            let (start, length, state, count) = if Some(event.kind) == self.1 {
+                let sum: Sum = batch.payload(event).unwrap();
+                own.summed += u64::from(sum.count);
+                (event.time, Nanos(sum.length.into()), sum.state, sum.count.into())
+            } else {
+                let stay: Stay = batch.payload(event).unwrap();
+                (stay.start, stay.duration, stay.state, 1)
+            };
+            own.breaks +=
+                u64::from(own.reached.replace(start + length).is_some_and(|end| end != start));
+            own.blocks +=
+                if matches!(state, State::Sleeping | State::Uninterruptible) { count } else { 0 };
+        }
+        Ok(())
+    }
+}
+
+#[test]
+fn stays_and_sums_cover_each_threads_time_once_and_count_its_sleeps_as_the_kernel_does() {
+    let Some(_live) = Live::take_turn("bpf") else { return };
+    let is_emulated = std::fs::read_to_string("/proc/cmdline").unwrap().contains("prof_test_vm");
+    let loads = if is_emulated {
+        ["crowd 2 40 5", "crowd 40 40 5"]
+    } else {
+        ["crowd 2 400 30", "crowd 200 1500 30"]
+    };
+    for load in loads.into_iter().chain(["handoff 3000"]) {
+        let workload = gated(load);
+        let scope = Scope::attached(vec![Pid(workload.process.pid())], Vec::new(), true);
+        let (mut reports, (starter, started), accountant) =
+            (Vec::new(), channel(), Accountant::default());
+        let seen = accountant.0.clone();
+        let mut session = Session::open(Config::new(LiveSource::attach(scope))).unwrap();
+        session.add_root("why", device("why"));
+        session.add_root("accountant", Box::new(accountant));
+        session.add_sink(&mut reports);
+        session.add_sink(Starter(starter));
+        let running = std::thread::spawn(move || started.recv().map(|()| workload.run_to_exit()));
+        session.run().unwrap();
+        let (accounts, run, seen) =
+            (running.join().unwrap().unwrap().of("account"), rows(&reports), seen.take());
+
+        let hidden = run.of("lost").with("cause", "unreported");
+        assert_eq!(
+            hidden.0.len() + run.of("lost").with("cause", "stacks").0.len(),
+            run.of("lost").0.len(),
+            "{load}"
+        );
+        let mut breaks = 0;
+        for account in &accounts.0 {
+            let (own, blocks) =
+                (&seen[&Tid(number(&account["tid"]) as u32)], number(&account["blocks"]));
+            // It may block again on its way out.
+            assert!(
+                (blocks..=blocks + 3 + own.breaks).contains(&(own.blocks + own.breaks)),
+                "{load}: {own:?}, {account}"
+            );
+            breaks += own.breaks;
+        }
+        assert!(breaks <= 2 * hidden.sum("events"), "{load}: {breaks} breaks, {hidden:?}");
+        let summed: u64 = seen.values().map(|own| own.summed).sum();
+        assert!(summed > 0 || !load.starts_with("crowd 2 "), "{load}: {seen:?}");
+    }
+}
+
+/// The time that the busy threads waited for the holder's sleep.
+fn stall(rows: &Rows) -> Rows {
+    let is_stall = |cause: &&serde_json::Value| {
+        let last = cause["chain"].as_array().unwrap().last().unwrap();
+        cause["comm"] == "busy" && last["comm"] == "holder" && cause["root"] == "timer"
+    };
+    Rows(rows.of("cause").0.iter().filter(is_stall).cloned().collect())
+}
+
+#[test]
+fn a_stall_among_busy_threads_is_found_with_its_stack_and_exact_turns_summing_off() {
+    let Some(live) = Live::take_turn("bpf") else { return };
+    for (options, pairs) in [("", 2), ("", 300), ("--exact -m 4096", 1)] {
+        let output =
+            live.run(&format!("why {options}"), &format!("exec {WORKLOAD} crowd {pairs} 1000 300"));
+        let (rows, is_exact) = (output.rows(), !options.is_empty());
+        assert_eq!(output.stderr.contains(SUMMED), !is_exact, "{}", output.stderr);
+        assert_eq!(rows.of("lost").with("cause", "overflow").0.len(), 0);
+        let on_lock =
+            stall(&rows).0.into_iter().filter(|cause| cause["chain"][0]["reason"] == "futex");
+        let longest = on_lock.max_by_key(|cause| number(&cause["max_ns"])).unwrap();
+        assert!(number(&longest["max_ns"]) > 250 * MILLISECOND, "{longest}");
+        assert!(longest["chain"][0]["stack"].to_string().contains("lock"), "{longest}");
+    }
+}
+
+#[test]
+fn a_storm_is_summed_and_not_lost_while_prof_is_stopped() {
+    let Some(live) = Live::take_turn("bpf") else { return };
+    let mut load = gated("crowd 1 300 0");
+    let prof = live.start(&format!("why --no-stacks -p {}", load.process.pid()));
+    prof.process.stop();
+    load.release();
+    load.done();
+    prof.process.signal(Signal::CONT);
+    drop(load);
+    let output = prof.wait();
+    assert_eq!(output.rows().of("lost").with("cause", "overflow").0.len(), 0);
+    assert!(output.stderr.contains(SUMMED), "{}", output.stderr);
+}
+
+#[test]
+fn a_guard_saves_and_explains_a_stall_among_busy_threads() {
+    let Some(_live) = Live::take_turn("bpf") else { return };
+    let (programs, load) = (Programs::new(), gated("crowd 2 1500 300"));
+    let mut guard = Command::new(PROF);
+    guard.args([
+        "guard",
+        "--format=json",
+        "--on=blocked>200ms",
+        "--dir",
+        &programs.path("incidents"),
+    ]);
+    let mut guard = Running::start(guard.arg(format!("-p{}", load.process.pid())), None);
+    guard.await_stderr("guarding against");
+    load.run_to_exit();
+    let incidents = guard.wait().rows().of("incident");
+    let incident =
+        incidents.0.iter().find(|incident| incident["chain"][1]["comm"] == "holder").unwrap();
+    let trace = format!("{}/trace.prof", incident["path"].as_str().unwrap());
+    let replay =
+        |profiler| finish(Command::new(PROF).args([profiler, "--format=json", "--input", &trace]));
+    let why = replay("why");
+    assert!(stall(&why.rows()).sum("total_ns") > 250 * MILLISECOND && why.stderr.contains(SUMMED));
+    assert_eq!(why.rows().of("lost"), why.rows().of("lost").with("cause", "unreported"));
+    assert!(replay("task-state").stderr.contains("leaves them out"));
+}

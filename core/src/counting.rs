@@ -12,7 +12,7 @@ use crate::{Batch, Event, Histogram, Nanos, Resolution, State};
 /// When a run takes totals.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Policy {
-    /// Totals are cut only at the plan's own windows, so a run that is steered must choose this.
+    /// A run that may be paused, reset or told to report must choose this.
     #[default]
     Never,
     /// If they do for every device.

@@ -47,7 +47,7 @@ pub struct Run {
 }
 
 impl Run {
-    /// Ends the window, so that every root reports.
+    /// Ends the window, so that every root reports. If the source counts, that takes a few rounds.
     pub fn end_window(&mut self) {
         self.ends_window = true;
     }
@@ -68,11 +68,13 @@ impl Run {
     }
 }
 
-/// Calls a controller and does what it asks. Returns whether it wants a census.
+/// Calls a controller and does what it asks, but for a window's end if `later_window_end` is there
+/// to take that. Returns whether it wants a census.
 pub(crate) fn call(
     controller: &mut dyn Controller,
     engine: &mut Engine<Sinks>,
     progress: Option<(u64, Option<u64>)>,
+    later_window_end: Option<&mut bool>,
 ) -> Result<bool> {
     let mut run = Run {
         now: engine.now(),
@@ -86,8 +88,10 @@ pub(crate) fn call(
     };
     let outcome = controller.after_round(&mut run);
     run.notes.into_iter().for_each(|text| engine.output().note(text));
-    if run.ends_window {
-        engine.end_window(false);
+    match later_window_end {
+        Some(is_wanted) => *is_wanted |= run.ends_window,
+        None if run.ends_window => engine.end_window(false),
+        None => {}
     }
     if run.finishes {
         engine.finish();

@@ -119,7 +119,7 @@ impl<'a> Session<'a> {
             engine.end_when_empty();
         }
         let Self { plan, controllers, verbose, inbox, .. } = self;
-        let mut driver = Driver { engine, plan, controllers, verbose };
+        let mut driver = Driver { engine, plan, controllers, verbose, wants_window_end: None };
         match self.source {
             Opened::Live(source) => {
                 live::run(&mut driver, &inbox, source, self.prefers_all_switches)

@@ -98,10 +98,7 @@ impl RunArgs {
         session.duration = common.duration;
         session.event_limit = common.event_limit;
         session.verbose = common.verbose > 0;
-        // Without an interval, a scrape ends a window at a time that the kernel was not told of.
-        let is_steered =
-            common.control.is_some() || common.prometheus.is_some() && common.interval.is_none();
-        if !is_steered && common.mmap_pages.is_none() {
+        if common.control.is_none() && common.mmap_pages.is_none() {
             session.counting = Policy::WhenEnough;
         }
         let is_open_ended = common.input.is_none()

@@ -47,6 +47,7 @@ pub(crate) fn run(
         live.expect_end(start + duration);
     }
     let is_counting = live.started().is_counting;
+    driver.wants_window_end = is_counting.then_some(false);
     let (state, pending) = (State::Tracing(live), VecDeque::new());
     let mut run = LiveRun { driver, scope, settings, state, pending, child };
     let fed = run.driver.start(&header, start).and_then(|()| {
@@ -161,6 +162,8 @@ impl LiveRun<'_, '_> {
 
     fn take(&mut self, mut round: Round) -> Result<()> {
         let watermark = round.watermark;
+        let window_end = self.live().and_then(Live::take_window_end);
+        self.pending.extend(window_end.map(|time| (time, Control::Report)));
         while let Some((time, control)) = self.pending.pop_front_if(|(time, _)| *time <= watermark)
         {
             round.watermark = time;
@@ -174,8 +177,12 @@ impl LiveRun<'_, '_> {
         self.driver.engine.feed(&mut round);
         let wants_census =
             self.driver.after_round(None)? | self.driver.engine.take_census_request();
+        let wants_window_end = self.driver.wants_window_end.as_mut().is_some_and(std::mem::take);
         if let Some(live) = self.live() {
             live.hand_back(round);
+            if wants_window_end {
+                live.request_window_end();
+            }
             if wants_census {
                 live.request_census();
             }

@@ -39,6 +39,8 @@ pub(crate) struct Driver<'a> {
     pub(crate) plan: Plan,
     pub(crate) controllers: Vec<Box<dyn Controller + 'a>>,
     pub(crate) verbose: bool,
+    /// Present if the source must be told of a window's end: whether a controller has asked for one.
+    pub(crate) wants_window_end: Option<bool>,
 }
 
 impl Driver<'_> {
@@ -73,7 +75,8 @@ impl Driver<'_> {
     fn after_round(&mut self, progress: Option<(u64, Option<u64>)>) -> Result<bool> {
         log::trace!("a round has reached {} ns: {:?}", self.engine.now().0, self.engine.counters());
         self.controllers.iter_mut().try_fold(false, |wants_census, one| {
-            Ok(controller::call(one.as_mut(), &mut self.engine, progress)? | wants_census)
+            let later = self.wants_window_end.as_mut();
+            Ok(controller::call(one.as_mut(), &mut self.engine, progress, later)? | wants_census)
         })
     }
 

@@ -20,6 +20,12 @@ pub fn now() -> Nanos {
     Nanos((time.tv_sec * 1_000_000_000 + time.tv_nsec - *SHIFT) as u64)
 }
 
+/// The time that all of prof's threads have had on CPUs.
+pub fn own_cpu_time() -> Nanos {
+    let time = clock_gettime(ClockId::ProcessCPUTime);
+    Nanos((time.tv_sec * 1_000_000_000 + time.tv_nsec) as u64)
+}
+
 fn time_namespace_shift() -> Option<i64> {
     let offsets = fs::read_to_string("/proc/self/timens_offsets").ok()?;
     let line = offsets.lines().find_map(|line| line.strip_prefix("monotonic"))?;

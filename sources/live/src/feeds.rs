@@ -21,11 +21,14 @@ struct Others {
     feeds: Vec<Box<dyn Feed>>,
     captures: Vec<Capture>,
     end: Nanos,
+    window_end: Nanos,
 }
 
 impl Feeds {
     pub(crate) fn new(scheduler: Box<dyn Scheduler>, feeds: Vec<Box<dyn Feed>>) -> Self {
-        Self { scheduler, others: Others { feeds, captures: Vec::new(), end: Nanos::NEVER } }
+        let others =
+            Others { feeds, captures: Vec::new(), end: Nanos::NEVER, window_end: Nanos(0) };
+        Self { scheduler, others }
     }
 
     fn all(&self) -> impl Iterator<Item = &dyn Feed> {
@@ -55,6 +58,10 @@ impl Feeds {
 
     pub(crate) fn poll_fds(&self) -> Vec<BorrowedFd<'_>> {
         self.all().flat_map(Feed::poll_fds).collect()
+    }
+
+    pub(crate) fn end_window_at(&mut self, time: Nanos) {
+        self.others.window_end = time;
     }
 
     pub(crate) fn drain(
@@ -88,8 +95,9 @@ impl Others {
         started: Nanos,
         is_boundary: bool,
     ) -> Result<()> {
+        let Self { end, window_end, .. } = *self;
         let (captures, key_of) = (&mut self.captures, &|tid: Tid| TaskKey(tid.0));
-        let mut sink = Sink { round, captures, started, is_boundary, end: self.end, key_of };
+        let mut sink = Sink { round, captures, started, is_boundary, end, window_end, key_of };
         scheduler.drain(&mut sink)?;
         let mut sink = Sink { key_of: &|tid| scheduler.key_of(tid), ..sink };
         self.feeds.iter_mut().try_for_each(|feed| feed.drain(&mut sink))

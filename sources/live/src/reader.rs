@@ -51,6 +51,9 @@ struct Signals {
     /// When the run will end, as far as is known.
     end: AtomicU64,
     census: AtomicBool,
+    wants_window: AtomicBool,
+    /// When that window will end, until the engine's side has taken note.
+    window_end: AtomicU64,
 }
 
 impl Live {
@@ -69,6 +72,8 @@ impl Live {
             wakeup,
             end: u64::MAX.into(),
             census: false.into(),
+            wants_window: false.into(),
+            window_end: 0.into(),
             consumer: Consumer::current(),
         });
         let mut started = Started::new(host::now(), feeds.scheduler.coverage(), backend);
@@ -86,6 +91,7 @@ impl Live {
             period: settings.period,
             signals: signals.clone(),
             next_census: Nanos(0),
+            window_end: None,
             hotplug,
         };
         let mut first = Round::default();
@@ -131,6 +137,19 @@ impl Live {
         self.signals.census.store(true, Relaxed);
     }
 
+    /// Has a source that counts cut its totals in a moment. One request is served at a time.
+    #[doc(hidden)]
+    pub fn request_window_end(&self) {
+        self.signals.wants_window.store(true, SeqCst);
+        self.hurry();
+    }
+
+    /// The last moment of that window. It is known before any round passes it, and is given once.
+    #[doc(hidden)]
+    pub fn take_window_end(&self) -> Option<Nanos> {
+        self.signals.window_end.swap(0, SeqCst).checked_sub(1).map(Nanos)
+    }
+
     /// Makes rounds come quickly from `time` on, so that the run's end is not kept waiting.
     pub fn expect_end(&self, time: Nanos) {
         self.signals.end.fetch_min(time.0, SeqCst);
@@ -163,6 +182,8 @@ struct Reader {
     period: Nanos,
     signals: Arc<Signals>,
     next_census: Nanos,
+    /// That of a window that was asked for, until a round has passed it.
+    window_end: Option<Nanos>,
     hotplug: Hotplug,
 }
 
@@ -199,7 +220,9 @@ impl Reader {
 
     fn wait(&self, timeout: Nanos) -> Result<()> {
         let now = host::now();
-        let until_end = Nanos(self.signals.end.load(Relaxed)) - now;
+        let until_end = Nanos(self.signals.end.load(Relaxed))
+            .min(self.window_end.unwrap_or(Nanos::NEVER))
+            - now;
         let timeout = timeout.min(until_end.max(MIN_PERIOD)).min(self.boundaries.next() - now);
         let timeout = Timespec::try_from(std::time::Duration::from_nanos(timeout.0))?;
         let descriptors = self.feeds.poll_fds();
@@ -219,6 +242,12 @@ impl Reader {
         let now = host::now();
         round.watermark = now - self.feeds.slack();
         let end = Nanos(self.signals.end.load(SeqCst));
+        self.window_end.take_if(|time| *time <= round.watermark);
+        if self.window_end.is_none() && self.signals.wants_window.swap(false, SeqCst) {
+            let time = *self.window_end.insert(now + MIN_PERIOD);
+            self.signals.window_end.store(time.0, SeqCst);
+            self.feeds.end_window_at(time);
+        }
         let is_boundary = self.boundaries.pass(now) || now >= end;
         self.feeds.drain(round, now, is_boundary, end)?;
         self.hotplug.follow(round, &mut self.feeds)?;

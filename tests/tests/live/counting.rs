@@ -138,8 +138,14 @@ fn quantiles_are_within_two_percent() {
 #[test]
 fn prof_counts_only_when_totals_are_enough_and_says_so() {
     let Some(live) = Live::take_turn("bpf") else { return };
-    let counted =
-        ["task-state", "task-state -D -i 1s", "rundelay", "microstate --perins --extra", "oncpu"];
+    let counted = [
+        "task-state",
+        "task-state --prometheus 0",
+        "task-state -D -i 1s",
+        "rundelay",
+        "microstate --perins --extra",
+        "oncpu",
+    ];
     let streamed =
         ["task-state --perins", "task-state -m 64", "task-state -i 50ms", "rundelay --than 1s"];
     for line in counted.into_iter().chain(streamed) {

@@ -51,11 +51,15 @@ impl Walk<'_> {
     /// Has `charge` take a few moments of the span, each in place of an equal part.
     pub(super) fn by_moments(&mut self, span: Window, mut charge: impl FnMut(&mut Self, Window)) {
         let Nanos(whole) = length(span);
-        let parts = (whole / self.pace.tick().0 / TICKS_FOR_MOMENT).clamp(1, MAX_MOMENTS).min(whole);
-        let edge = |index: u64| span.start + Nanos((u128::from(whole) * u128::from(index) / u128::from(parts)) as u64);
+        let parts =
+            (whole / self.pace.tick().0 / TICKS_FOR_MOMENT).clamp(1, MAX_MOMENTS).min(whole);
+        let edge = |index: u64| {
+            span.start + Nanos((u128::from(whole) * u128::from(index) / u128::from(parts)) as u64)
+        };
         let was_estimating = std::mem::replace(&mut self.is_estimating, true);
         for extent in (0..parts).map(|index| Window { start: edge(index), end: edge(index + 1) }) {
-            let moment = extent.start + Nanos(FxBuildHasher.hash_one(extent.start) % length(extent).0);
+            let moment =
+                extent.start + Nanos(FxBuildHasher.hash_one(extent.start) % length(extent).0);
             self.stand_in = Some(StandIn { weight: length(extent), extent });
             charge(self, Window { start: moment, end: moment + Nanos(1) });
         }

@@ -170,7 +170,8 @@ impl Walk<'_> {
     #[inline]
     fn narrow_to(&mut self, start: Nanos, end: Nanos) {
         // A sample says nothing of where in its span the like of it was.
-        if let Some(StandIn { extent, .. }) = self.stand_in.as_mut().filter(|_| !self.is_estimating) {
+        if let Some(StandIn { extent, .. }) = self.stand_in.as_mut().filter(|_| !self.is_estimating)
+        {
             *extent = Window { start: extent.start.max(start), end: extent.end.min(end) };
         }
     }
@@ -304,7 +305,8 @@ impl Walk<'_> {
             let part = Window { start: past.start.max(reached), end: past.end.min(span.end) };
             if !self.may_go_on() {
                 let rest = Window { start: reached, ..span };
-                return self.by_moments(rest, |walk, at| walk.follow(node, waker, at, false, depth));
+                return self
+                    .by_moments(rest, |walk, at| walk.follow(node, waker, at, false, depth));
             }
             self.pass_over(node, waker, Window { start: reached, end: part.start });
             if part.start < part.end {

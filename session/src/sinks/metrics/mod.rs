@@ -84,7 +84,13 @@ pub(crate) fn serve(
         .by
         .map(|_| cgroups.clone().map_or(GroupBy::Comm, |all| GroupBy::Cgroup(Box::new(all))));
     let gatherer = Gatherer::new(&options.name, by);
-    let metrics = Rc::new(RefCell::new(Metrics { gatherer, cgroups, server, window_start: None }));
+    let metrics = Rc::new(RefCell::new(Metrics {
+        gatherer,
+        cgroups,
+        server,
+        window_start: None,
+        awaits_window: false,
+    }));
     session.add_sink(metrics.clone());
 
     // Two controllers, because the window ends, and its reports come, between their calls.
@@ -92,7 +98,7 @@ pub(crate) fn serve(
     session.add_controller({
         let (metrics, scrapes, is_due) = (metrics.clone(), scrapes.clone(), is_due.clone());
         move |run: &mut Run| {
-            is_due.set(scrapes.is_waiting.swap(false, SeqCst));
+            is_due.set(is_due.get() | scrapes.is_waiting.swap(false, SeqCst));
             metrics
                 .borrow_mut()
                 .end_window_after(if is_due.get() { MIN_WINDOW } else { MAX_WINDOW }, run);
@@ -101,7 +107,7 @@ pub(crate) fn serve(
     });
     let result = metrics.clone();
     session.add_controller(move |run: &mut Run| {
-        if is_due.get() {
+        if !metrics.borrow().awaits_window && is_due.take() {
             scrapes.series.send_replace(metrics.borrow().gatherer.series(run.counters).into());
         }
         Ok(())
@@ -136,12 +142,14 @@ pub(crate) struct Metrics {
     server: Server,
     /// Absent if the run has an interval, whose windows are left alone.
     window_start: Option<Nanos>,
+    /// Whether it has asked for a window's end that is yet to come.
+    awaits_window: bool,
 }
 
 impl Metrics {
     fn end_window_after(&mut self, length: Nanos, run: &mut Run) {
         if self.window_start.is_some_and(|start| run.now - start >= length) {
-            self.window_start = Some(run.now);
+            (self.window_start, self.awaits_window) = (Some(run.now), !run.is_finished);
             run.end_window();
         }
     }
@@ -158,6 +166,7 @@ impl Sink for Metrics {
     }
 
     fn report(&mut self, report: &Report) {
+        self.awaits_window &= !matches!(report, Report::WindowEnd(_));
         self.gatherer.take(report);
     }
 }

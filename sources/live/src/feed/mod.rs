@@ -94,6 +94,8 @@ pub(crate) struct Sink<'a> {
     pub(crate) is_boundary: bool,
     /// When the run will end, as far as is known.
     pub(crate) end: Nanos,
+    /// The end of the latest window that was asked for.
+    pub(crate) window_end: Nanos,
     /// [`Scheduler::key_of`], for the other feeds.
     pub(crate) key_of: &'a dyn Fn(Tid) -> TaskKey,
 }

@@ -7,6 +7,7 @@ mod footprint;
 mod perins;
 mod plugin;
 mod replay;
+mod scale;
 mod services;
 mod slowdown;
 mod soak;
@@ -37,6 +38,7 @@ enum Part {
     Footprint,
     Slowdown,
     Engine,
+    Scale,
     Chaining,
     Plugin,
     Replay,
@@ -71,6 +73,7 @@ fn main() {
             Part::Idle => soak::idle(),
             Part::Floor => floor::run(),
             Part::Perins => perins::run(),
+            Part::Scale => scale::run(rounds.min(3)),
             Part::Engine => engine::run(rounds),
         }
         println!();

@@ -33,6 +33,7 @@ const TOOLS: &[&str] = &[
     "prof task-state -p BYSTANDER",
     "prof task-state --backend perf",
     "prof why -p LOAD",
+    "prof why --exact -p LOAD",
     "prof guard -p LOAD",
     "prof rundelay",
     "prof oncpu",

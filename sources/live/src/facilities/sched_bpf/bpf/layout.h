@@ -112,8 +112,8 @@ struct ring {
     u64 preempt_count_at;
     u32 in_hrtimer;
     u32 in_wheel_timer;
-    u64 has_started; /* the reader sets this, once */
     u64 switched_to; /* the thread, in the latest switch that was recorded */
+    u64 switched_at;
 
     struct losses lost;
     struct losses lost_stacks;
@@ -121,12 +121,13 @@ struct ring {
     u64 loss_padding[4];
 
     u64 tail;
+    u64 has_started; /* set once */
     /* The rest is for summing. */
     u64 tick_floor;     /* no stay that began earlier is summed */
     u64 tick_mask;      /* the bits of a time that stay the same in one tick */
     u64 stack_mask;     /* the same for the period of stacks and objects */
     u64 exact_switches; /* how many a thread makes in a tick before its stays are summed */
-    u64 reader_padding[3];
+    u64 reader_padding[2];
 };
 
 /* A burst is in the slots after its own. */

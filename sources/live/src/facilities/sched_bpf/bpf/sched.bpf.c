@@ -58,6 +58,7 @@ INLINE void record_switch(u64 *arguments, enum state state, u64 time, bool was_t
         time = sum_switch(ring, cpu, prev->pid, next->pid, state, reason, starts_wait, was_throttled);
     else
         time = write_slot(ring, cpu, time, SWITCH, state, prev->pid, reason << DETAIL_SHIFT | next->pid);
+    ring->switched_at = time;
     /* What sums stays has no use for the stack of a run delay. */
     if (SUMS_STAYS && starts_wait && state == RUN_DELAY) {
         note_waiting(prev->pid, NOT_WAITING);
@@ -95,6 +96,13 @@ INLINE void check_switch_in(struct task_struct *task)
     send_notice(&notice);
 }
 
+/* The clock costs as much as the rest of a program, so this reads it only if the switch did not. */
+INLINE u64 resumed_at(struct task_struct *task)
+{
+    struct ring *ring = settings.switch_ins ? ring_of(bpf_get_smp_processor_id()) : 0;
+    return ring && ring->switched_to == task->pid ? ring->switched_at : bpf_ktime_get_ns();
+}
+
 /* The thread is back, and has not yet returned from the calls that it waited in. */
 SEC("tp_btf/sched_exit_tp")
 int sched_exit_tp(u64 *arguments)
@@ -108,7 +116,7 @@ int sched_exit_tp(u64 *arguments)
     if (!watched)
         return 0;
     /* In a run that sums, the wakeup has decided. */
-    if (SUMS_STAYS ? is_waiting(task->pid) : has_waited(task->pid, bpf_ktime_get_ns(), settings.stack_threshold))
+    if (SUMS_STAYS ? is_waiting(task->pid) : has_waited(task->pid, resumed_at(task), settings.stack_threshold))
         send_stack(arguments, RESUMING, task->pid, 0);
     note_waiting(task->pid, NOT_WAITING);
     return 0;

@@ -7,11 +7,13 @@ pub(super) struct Cuts {
     interval: Option<Nanos>,
     /// The cuts up to this time have been made.
     reached: Nanos,
+    /// The end of a window that was asked for, in a run with no interval.
+    pub(super) asked: Nanos,
 }
 
 impl Cuts {
     pub(super) fn new(start: Nanos, interval: Option<Nanos>) -> Self {
-        Self { start, interval, reached: start }
+        Self { start, interval, reached: start, asked: Nanos(0) }
     }
 
     /// The latest end of a window that is not after `time`.
@@ -22,8 +24,8 @@ impl Cuts {
     pub(super) fn next(&self, end: Nanos) -> Nanos {
         let window =
             self.window_end(self.reached).zip(self.interval).map(|(last, step)| last + step);
-        let end = (end > self.reached).then_some(end);
-        window.into_iter().chain(end).min().unwrap_or(Nanos::NEVER)
+        let others = [end, self.asked].into_iter().filter(|time| *time > self.reached);
+        window.into_iter().chain(others).min().unwrap_or(Nanos::NEVER)
     }
 
     /// Moves on to `now`. Returns the first and the last of the cuts on the way, if there are any.

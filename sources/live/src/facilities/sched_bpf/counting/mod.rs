@@ -89,6 +89,7 @@ impl Counting {
     /// Begins a drain.
     pub(super) fn collect(&mut self, ebpf: &Ebpf, rings: &Rings, sink: &mut Sink) -> Result<()> {
         let records = sink.round.buffer(SHARED_BUFFER);
+        self.cuts.asked = sink.window_end;
         let passed = self.cuts.pass(sink.started, sink.end);
         if let Some((first, last)) = passed {
             self.swap_banks(rings, first, first - Nanos(1), records)?;

@@ -48,6 +48,8 @@ pub(super) struct Summing {
     /// The pace before the latest change, and when every CPU had heard of that.
     former: (Pace, Nanos),
     horizon: Nanos,
+    /// prof's time on CPUs so far.
+    spent: Nanos,
     /// The bursts that were taken from the table, which the programs will send all the same.
     taken: FxHashSet<(u64, u32, u8)>,
     found: Vec<Burst>,
@@ -70,6 +72,7 @@ impl Summing {
             setting: Default::default(),
             former: Default::default(),
             horizon: Nanos(0),
+            spent: host::own_cpu_time(),
             taken: FxHashSet::default(),
             found: Vec::new(),
         }))
@@ -116,8 +119,12 @@ impl Summing {
 
         let records = (sink.round.records() - waiting) as u64;
         let (has_lost_stacks, is_behind) = (losses.contains(&GapCause::Stacks), waiting > BACKLOG);
-        self.pacer
-            .observe(sink.started, Work { records, summed, stacks, has_lost_stacks, is_behind });
+        let spent = host::own_cpu_time();
+        let spent = spent - std::mem::replace(&mut self.spent, spent);
+        self.pacer.observe(
+            sink.started,
+            Work { records, summed, stacks, spent, has_lost_stacks, is_behind },
+        );
         self.follow_pacer(rings, sink);
     }
 

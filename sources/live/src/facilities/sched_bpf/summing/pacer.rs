@@ -1,6 +1,7 @@
 //! Chooses how much the programs sum, so that what they send costs a bounded share of the machine.
 //!
-//! It goes by counts and not by the time that prof takes, since reading symbols would mislead it.
+//! It goes first by counts. The time that prof takes corrects those only if it stays high, and only
+//! so far, since reading symbols takes time too.
 
 use prof_core::Nanos;
 use prof_core::summing::Pace;
@@ -13,6 +14,8 @@ pub(super) struct Work {
     /// Stays that they summed.
     pub(super) summed: u64,
     pub(super) stacks: u64,
+    /// prof's own time on CPUs.
+    pub(super) spent: Nanos,
     pub(super) has_lost_stacks: bool,
     /// Whether the engine has left many records waiting.
     pub(super) is_behind: bool,
@@ -21,6 +24,8 @@ pub(super) struct Work {
 // What each takes to capture and to analyse, about.
 const RECORD_COST: u64 = 300;
 const STACK_COST: u64 = 11_000;
+/// With many threads or a slow machine, they take up to this many times as long.
+const MAX_CORRECTION: u64 = 8;
 
 /// Over this percentage of one CPU for events, the short stays of all busy threads are summed.
 const THRIFT_PERCENT: u64 = 2;
@@ -40,6 +45,8 @@ pub(super) struct Pacer {
     pub(super) is_thrifty: bool,
     since: Nanos,
     so_far: Work,
+    /// prof's time on CPUs in the window before, as a percentage of one.
+    spent_percent: u64,
 }
 
 impl Pacer {
@@ -47,7 +54,7 @@ impl Pacer {
     pub(super) fn new(cpus: usize, now: Nanos) -> Self {
         let (budget_percent, (pace, is_thrifty, so_far)) =
             ((3 * cpus as u64).clamp(10, 50), Default::default());
-        Self { budget_percent, pace, is_thrifty, since: now, so_far }
+        Self { budget_percent, pace, is_thrifty, since: now, so_far, spent_percent: 0 }
     }
 
     pub(super) fn observe(&mut self, now: Nanos, work: Work) {
@@ -55,13 +62,17 @@ impl Pacer {
         all.records += work.records;
         all.summed += work.summed;
         all.stacks += work.stacks;
-        let (Work { records, summed, stacks, .. }, elapsed) = (*all, now - self.since);
+        all.spent += work.spent;
+        let (Work { records, summed, stacks, spent, .. }, elapsed) = (*all, now - self.since);
         let share = |percent: u64, window: Nanos| (elapsed.max(window).0 * percent / 100).max(1);
-        let events = records * RECORD_COST;
         // The work comes in a rush at each tick.
         let window = WINDOW.max(Nanos(2 * self.pace.tick().0));
-        let (cost, budget) = (events + stacks * STACK_COST, share(self.budget_percent, window));
-        let is_overloaded = cost > budget || work.is_behind && cost > budget / 8;
+        let (events, budget) = (records * RECORD_COST, share(self.budget_percent, window));
+        let counted = events + stacks * STACK_COST;
+        let lasting =
+            if elapsed < window { 0 } else { spent.0.min(share(self.spent_percent, window)) };
+        let cost = lasting.clamp(counted, MAX_CORRECTION * counted);
+        let is_overloaded = cost > budget || work.is_behind && counted > budget / MAX_CORRECTION;
 
         if !self.is_thrifty && (events > share(THRIFT_PERCENT, THRIFT_WINDOW) || is_overloaded) {
             self.is_thrifty = true;
@@ -72,28 +83,23 @@ impl Pacer {
             let steps = (excess + 1).next_power_of_two().ilog2().clamp(1, MAX_STEP) as u8;
             self.pace.tick_bits = MAX_TICK_BITS.min(self.pace.tick_bits + steps);
             self.pace.stack_bits = MAX_STACK_BITS.min(self.pace.stack_bits + steps);
-        } else if elapsed < window + window {
-            self.restart_if_idle(now);
+        } else if elapsed < window {
             return;
         } else if self.pace == Pace::default() {
             self.is_thrifty &= (events + summed * RECORD_COST) * 2 > share(THRIFT_PERCENT, window);
         } else {
             // Half the tick doubles the cost at most, and nothing costs more than taking every wait.
-            let at_most = (records + summed) * (RECORD_COST + STACK_COST / 3);
+            let at_most = (records + summed)
+                * (RECORD_COST + STACK_COST / 3)
+                * (cost / counted.max(1)).max(1);
             self.refine(if at_most < budget / 4 * 3 {
                 1 << MAX_STEP
             } else {
                 budget / 3 / cost.max(1)
             });
         }
+        self.spent_percent = spent.0 * 100 / elapsed.0.max(1);
         (self.since, self.so_far) = (now, Work::default());
-    }
-
-    /// A quiet time must not leave an allowance for a later storm.
-    fn restart_if_idle(&mut self, now: Nanos) {
-        if !self.is_thrifty && now - self.since >= WINDOW {
-            (self.since, self.so_far) = (now, Work::default());
-        }
     }
 
     /// There is room for this many times the work.
@@ -109,48 +115,70 @@ impl Pacer {
 mod tests {
     use super::*;
 
-    /// Threads that each sleep so often, under a pacer for ten seconds. Returns its last cost, in percent.
-    fn settle(pacer: &mut Pacer, now: &mut Nanos, threads: u64, sleeps_a_second: u64) -> u64 {
-        let (mut cost, period) = (0, Nanos::millis(20));
-        for _ in 0..500 {
-            let of = |tick: Nanos| threads * sleeps_a_second.min(1_000_000_000 / tick.0 + 1) / 50;
-            let (sleeps, sampled) = (threads * sleeps_a_second / 50, of(pacer.pace.tick()));
-            let sent = if pacer.is_thrifty { sleeps.min(3 * sampled) } else { sleeps };
-            let (records, stacks) = (3 * sent, of(pacer.pace.stack_tick()));
-            cost = (records * RECORD_COST + stacks * STACK_COST) * 100 / period.0;
-            *now += period;
-            pacer.observe(
-                *now,
-                Work { records, summed: 3 * (sleeps - sent), stacks, ..Work::default() },
-            );
+    struct Machine {
+        pacer: Pacer,
+        now: Nanos,
+        /// How many times as long as counted the work takes.
+        slowness: u64,
+    }
+
+    impl Machine {
+        fn new(cpus: usize, slowness: u64) -> Self {
+            Self { pacer: Pacer::new(cpus, Nanos(0)), now: Nanos(0), slowness }
         }
-        cost
+
+        /// Has threads each sleep so often for ten seconds. Returns prof's last cost, in percent.
+        fn run(&mut self, threads: u64, sleeps_a_second: u64) -> u64 {
+            let (Self { pacer, now, slowness }, mut spent, period) =
+                (self, Nanos(0), Nanos::millis(20));
+            for _ in 0..500 {
+                let of =
+                    |tick: Nanos| threads * sleeps_a_second.min(1_000_000_000 / tick.0 + 1) / 50;
+                let (sleeps, sampled) = (threads * sleeps_a_second / 50, of(pacer.pace.tick()));
+                let sent = if pacer.is_thrifty { sleeps.min(3 * sampled) } else { sleeps };
+                let (records, summed, stacks) =
+                    (3 * sent, 3 * (sleeps - sent), of(pacer.pace.stack_tick()));
+                spent = Nanos((records * RECORD_COST + stacks * STACK_COST) * *slowness);
+                *now += period;
+                pacer.observe(*now, Work { records, summed, stacks, spent, ..Work::default() });
+            }
+            spent.0 * 100 / period.0
+        }
+
+        fn setting(&self) -> (bool, Pace) {
+            (self.pacer.is_thrifty, self.pacer.pace)
+        }
     }
 
     #[test]
-    fn a_light_load_has_nothing_summed() {
-        let (mut pacer, mut now) = (Pacer::new(2, Nanos(0)), Nanos(0));
-        settle(&mut pacer, &mut now, 20, 200);
-        assert_eq!((pacer.is_thrifty, pacer.pace), (false, Pace::default()));
+    fn a_light_load_has_nothing_summed_even_while_symbols_are_read() {
+        let mut machine = Machine::new(2, 1);
+        machine.run(20, 200);
+        machine.pacer.observe(machine.now, Work { spent: Nanos::millis(300), ..Work::default() });
+        for _ in 0..2 {
+            machine.now += WINDOW;
+            machine.pacer.observe(machine.now, Work { stacks: 2_000, ..Work::default() });
+            assert_eq!(machine.setting(), (false, Pace::default()));
+        }
     }
 
     #[test]
     fn a_few_busy_threads_keep_the_shortest_tick() {
-        let (mut pacer, mut now) = (Pacer::new(2, Nanos(0)), Nanos(0));
-        settle(&mut pacer, &mut now, 4, 100_000);
-        assert_eq!((pacer.is_thrifty, pacer.pace), (true, Pace::default()));
+        let mut machine = Machine::new(2, 1);
+        machine.run(4, 100_000);
+        assert_eq!(machine.setting(), (true, Pace::default()));
     }
 
     #[test]
     fn many_threads_are_brought_within_the_budget_and_back_when_they_calm_down() {
-        for (cpus, threads, sleeps, budget) in
-            [(2, 200, 500, 10), (64, 5_000, 1_000, 50), (256, 20_000, 1_000, 50)]
+        for (cpus, slowness, threads, budget) in
+            [(2, 1, 200, 10), (2, 5, 200, 10), (64, 2, 5_000, 50), (256, 1, 20_000, 50)]
         {
-            let (mut pacer, mut now) = (Pacer::new(cpus, Nanos(0)), Nanos(0));
-            let cost = settle(&mut pacer, &mut now, threads, sleeps);
+            let mut machine = Machine::new(cpus, slowness);
+            let cost = machine.run(threads, 1_000);
             assert!((budget / 8..=budget).contains(&cost), "{cost}% for {threads} threads");
-            (0..2).for_each(|_| _ = settle(&mut pacer, &mut now, 20, 200));
-            assert_eq!((pacer.is_thrifty, pacer.pace), (false, Pace::default()));
+            machine.run(5, 100);
+            assert_eq!(machine.setting(), (false, Pace::default()));
         }
     }
 }

@@ -214,6 +214,7 @@ struct path {
     struct dentry *dentry;
 };
 struct file {
+    const void *f_op;
     struct inode *f_inode;
     struct path f_path;
     void *private_data;

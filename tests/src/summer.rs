@@ -7,7 +7,8 @@ use prof_core::source::{Record, RecordData, TaskKey};
 use prof_core::summing::{Pace, Sum};
 use prof_core::{Cpu, Nanos, State};
 
-/// How many times a thread leaves its CPU in a tick before its stays are summed.
+/// How many times a thread leaves its CPU in a tick before its stays are summed. It is one less
+/// if they were in the tick before.
 const EXACT_SWITCHES: u32 = 2;
 const RUNNING: Left = Left { state: State::Running, reason: Reason::None };
 
@@ -17,6 +18,7 @@ struct Burst {
     sort: Left,
     cpu: Cpu,
     switches: u32,
+    was_summed: bool,
     waking: Option<RecordData>,
     sums: BTreeMap<(State, Reason), Sum>,
 }
@@ -69,7 +71,11 @@ impl Burst {
 
 impl Summer {
     fn may_sum(&self, key: TaskKey) -> bool {
-        let is_busy = |own: &Burst| own.since >= self.tick && own.switches >= EXACT_SWITCHES;
+        let is_busy = |own: &Burst| {
+            own.sort.state != State::Dead
+                && own.since >= self.tick
+                && own.switches >= EXACT_SWITCHES
+        };
         key == TaskKey::IDLE || self.threads.get(&key).is_some_and(is_busy)
     }
 
@@ -117,17 +123,19 @@ impl Summer {
         if key == TaskKey::IDLE {
             return;
         }
-        let (start, since, switches, waking, sums) = Default::default();
+        let (start, since, switches, was_summed, waking, sums) = Default::default();
         let own = self.threads.entry(key).or_insert(Burst {
             start,
             since,
             sort,
             cpu,
             switches,
+            was_summed,
             waking,
             sums,
         });
         if is_summed {
+            own.was_summed = true;
             own.start = if own.sums.is_empty() { own.since } else { own.start };
             let sum = own
                 .sums
@@ -136,8 +144,9 @@ impl Summer {
             (sum.length, sum.count) = (sum.length + (time - own.since).0 as u32, sum.count + 1);
         } else {
             own.send(key, &mut self.sums);
-            own.switches =
-                if own.since < self.tick || sort.state == State::Dead { 0 } else { own.switches };
+            if own.since < self.tick || sort.state == State::Dead {
+                own.switches = std::mem::take(&mut own.was_summed).into();
+            }
         }
         (own.since, own.sort, own.cpu) = (time, sort, cpu);
     }

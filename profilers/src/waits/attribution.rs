@@ -9,6 +9,7 @@ use prof_core::{Comm, Cpu, CpuSet, NameFilter, Nanos, State, ThreadId, Window};
 
 use super::chains::{Cause, Chains, Root};
 use super::cpus::Cpus;
+use super::deferred::{Deferred, Lot};
 use super::evidence::Evidence;
 use super::findings::Tables;
 use super::gil::GilWaiters;
@@ -29,6 +30,7 @@ use crate::pools::Pools;
 const LAG: Nanos = Nanos::millis(20);
 /// Fewer than a thread's history holds, however fast waits come.
 const MAX_PENDING: usize = 4_096;
+const STAYS_AMONG_SUMS: usize = 32_768;
 /// Looking through the CPUs' switches for one thread costs about as much as following this many steps.
 const FILL_IN_STEPS: u64 = 20_000;
 
@@ -73,6 +75,7 @@ pub(super) struct Attribution {
     pub(super) is_whole: bool,
     pub(super) pace: Pace,
     pending: VecDeque<PendingWait>,
+    deferred: Deferred,
     sampled: Sampled,
     gil_waiters: GilWaiters,
 }
@@ -149,6 +152,9 @@ impl Attribution {
             }
             self.charge_next();
         }
+        if !self.deferred.is_empty() && (self.budget.is_ample() || now == Nanos::NEVER) {
+            self.deferred.take().iter().for_each(|lot| self.charge_lot(lot));
+        }
     }
 
     pub(super) fn evidence(&self, wait: &PendingWait) -> Evidence {
@@ -224,6 +230,25 @@ impl Attribution {
     }
 
     #[inline(never)]
+    fn charge_lot(&mut self, lot: &Lot) {
+        let mut walk = self.walk();
+        walk.charge_lot(lot);
+        let is_blocked = walk.at_most == Verdict::Blocked;
+        self.launch
+            .iter_mut()
+            .filter(|_| is_blocked)
+            .for_each(|launch| launch.blocking += lot.total);
+    }
+
+    /// With sums, a stay in the history stands for more time.
+    pub(super) fn begin_summing(&mut self) {
+        if self.cpus.thrift == 0 {
+            self.cpus.thrift = 2;
+            self.history.limit_each_to(STAYS_AMONG_SUMS);
+        }
+    }
+
+    #[inline(never)]
     fn charge(&mut self, wait: &PendingWait) {
         let span = Window { start: wait.from, end: wait.past.end };
         let length = span.end - span.start.min(wait.past.start);
@@ -232,6 +257,18 @@ impl Attribution {
         }
         if let Some(long_waits) = &mut self.long_waits {
             return long_waits.push(*wait);
+        }
+        let may_defer = || {
+            length < self.pace.tick() && self.charges_sums() && !self.per_thread && !self.is_whole
+        };
+        if !self.budget.is_ample()
+            && may_defer()
+            && self.deferred.add(self.pools.group(wait.thread.comm), wait)
+        {
+            return;
+        }
+        if wait.past.is_sum() {
+            return self.charge_lot(&Lot::of(wait));
         }
         let is_other_process = |waker| {
             self.history.get(waker).is_some_and(|waker| waker.thread.pid != wait.thread.pid)
@@ -247,10 +284,7 @@ impl Attribution {
                 _ => {}
             };
         }
-        match walk.history.get(wait.timeline).filter(|_| wait.past.is_sum()) {
-            Some(own) => walk.charge_sum(wait.thread, own, &wait.past),
-            None => walk.charge(wait.thread, &wait.past, span),
-        }
+        walk.charge(wait.thread, &wait.past, span);
         let Walk { at_most, causes, .. } = walk;
         if let Some(launch) = self.launch.as_mut().filter(|_| at_most == Verdict::Blocked) {
             launch.blocking += span.end - span.start;

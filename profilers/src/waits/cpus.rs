@@ -156,13 +156,14 @@ impl Cpus {
             found.extend(is_running.then_some((Window { start, end: Nanos::NEVER }, cpu, None)));
         }
         found.sort_by_key(|(span, ..)| span.start);
-        // After two turns in one tick, the thread may have had others that were summed.
+        // A thread that has turns in one tick after another may have had more, which were summed.
         let ticks = found
             .windows(2)
             .map(|pair| [pair[0].0.end, pair[1].0.end].map(|end| pace.tick_of(end)));
-        let busy = ticks.filter(|[first, second]| first == second && *first <= self.summed_at);
+        let busy = ticks
+            .filter(|[first, second]| *second <= *first + pace.tick() && *first <= self.summed_at);
         known_from =
-            busy.fold(known_from, |known_from, [tick, _]| known_from.max(tick + pace.tick()));
+            busy.fold(known_from, |known_from, [_, tick]| known_from.max(tick + pace.tick()));
         found.retain(|(span, ..)| span.end > known_from && span.start < until);
         found
     }

@@ -262,6 +262,11 @@ impl History {
         }
     }
 
+    pub(super) fn limit_each_to(&mut self, stays: usize) {
+        self.limits.stays_per_thread = self.limits.stays_per_thread.min(stays);
+        self.max_per_thread = self.max_per_thread.min(stays);
+    }
+
     pub(super) fn add_sample(&mut self, id: TimelineId, time: Nanos, stack: StackKey) {
         let most = self.limits.samples_per_thread;
         let Some(Timeline { samples, .. }) = self.get_mut(id) else { return };

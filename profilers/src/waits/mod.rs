@@ -9,6 +9,7 @@ mod chains;
 mod cpus;
 mod culprits;
 mod deadlocks;
+mod deferred;
 mod evidence;
 mod findings;
 mod gil;
@@ -76,6 +77,7 @@ pub(crate) use stuck::Stuck;
 use times::ThreadTimes;
 use tracker::{Described, Tracker};
 pub(crate) use verdict::Verdict;
+use walk::Budget;
 
 const SAMPLE_HERTZ: u32 = 99;
 
@@ -187,6 +189,9 @@ impl WaitGraph {
         }
         // Its consumers want each wait, and a goroutine's must be placed on its thread's.
         self.summing.take_if(|_| setup.is_producer() || self.goroutines.is_some());
+        if self.summing.is_some() {
+            self.attribution.budget = Budget::frugal();
+        }
         self.attribution.waiters_cpus = setup.cpus().cloned();
         self.awaits_first = !setup.whole_system() && !self.is_for_requests;
         Ok(())

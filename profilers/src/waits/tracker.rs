@@ -290,6 +290,7 @@ impl Tracker {
         sum: Sum,
         attribution: &mut Attribution,
     ) {
+        attribution.begin_summing();
         attribution.budget.earn();
         self.take_stack(&[], attribution);
         self.give_up_open(attribution);

@@ -72,6 +72,24 @@ fn totals_are_exact_on_any_schedule_and_in_any_windows() {
     }
 }
 
+#[test]
+fn waits_with_too_many_steps_to_follow_keep_their_totals_and_about_their_causes() {
+    let simulation = Simulation::with_exits(1, 2, 150, 150_000, 0);
+    let [exact, estimated] = ["why --exact", "why"]
+        .map(|line| run(line, &simulation.with_wakers(), simulation.end, None));
+    for state in ["RD", "S", "D"] {
+        let is_in_state = |cause: &Value| cause["chain"][0]["state"] == state;
+        assert_eq!(total(&estimated, is_in_state), total(&exact, is_in_state), "{state}");
+    }
+    let all = total(&exact, |_| true);
+    assert!(total(&estimated, |cause| !cause["estimated_ns"].is_null()) > all / 4);
+    for root in ["running", "runqueue", "interrupt"] {
+        let [estimate, truth] =
+            [&estimated, &exact].map(|rows| total(rows, |cause| cause["root"] == root));
+        assert!(estimate.abs_diff(truth) < all / 20, "{root}: {estimate}, not {truth} of {all}");
+    }
+}
+
 /// For two seconds, a victim waits for a holder that runs for 30 µs and then waits 10 µs for the
 /// disk. Once it sleeps for 150 ms instead.
 fn busy_lock() -> Vec<Vec<Record>> {

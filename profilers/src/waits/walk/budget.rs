@@ -15,18 +15,28 @@ const MAX_MOMENTS: u64 = 64;
 pub(in crate::waits) struct Budget {
     left: u64,
     most: u64,
+    for_each_stay: u64,
 }
 
 impl Budget {
-    const FOR_EACH_STAY: u64 = 4;
-
     pub(in crate::waits) fn new(most: u64) -> Self {
-        Self { left: most, most }
+        Self { left: most, most, for_each_stay: 16 }
+    }
+
+    /// Enough for chains of ordinary length.
+    pub(in crate::waits) fn frugal() -> Self {
+        Self { for_each_stay: 2, ..Self::new(2_000_000) }
+    }
+
+    /// Short waits leave half of it to the long ones.
+    #[inline]
+    pub(in crate::waits) fn is_ample(&self) -> bool {
+        self.left > self.most / 2
     }
 
     #[inline]
     pub(in crate::waits) fn earn(&mut self) {
-        self.left = self.most.min(self.left + Self::FOR_EACH_STAY);
+        self.left = self.most.min(self.left + self.for_each_stay);
     }
 
     /// Returns whether there was that much left.
@@ -39,6 +49,12 @@ impl Budget {
     pub(super) fn spend(&mut self) -> bool {
         self.spend_many(1)
     }
+}
+
+/// One nanosecond of a span that is not empty, by lot.
+pub(super) fn any_moment(span: Window) -> Window {
+    let start = span.start + Nanos(FxBuildHasher.hash_one(span.start) % length(span).0);
+    Window { start, end: start + Nanos(1) }
 }
 
 impl Walk<'_> {
@@ -58,10 +74,8 @@ impl Walk<'_> {
         };
         let was_estimating = std::mem::replace(&mut self.is_estimating, true);
         for extent in (0..parts).map(|index| Window { start: edge(index), end: edge(index + 1) }) {
-            let moment =
-                extent.start + Nanos(FxBuildHasher.hash_one(extent.start) % length(extent).0);
             self.stand_in = Some(StandIn { weight: length(extent), extent });
-            charge(self, Window { start: moment, end: moment + Nanos(1) });
+            charge(self, any_moment(extent));
         }
         (self.stand_in, self.is_estimating) = (None, was_estimating);
     }
@@ -69,6 +83,6 @@ impl Walk<'_> {
 
 impl Default for Budget {
     fn default() -> Self {
-        Self::new(2_000_000)
+        Self::new(4_000_000)
     }
 }

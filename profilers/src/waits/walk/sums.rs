@@ -1,31 +1,36 @@
 //! Charges summed time to the chain that a sampled wait of its sort had at one moment.
 
-use prof_core::identity::Identity;
 use prof_core::sched::OccupantKind;
 use prof_core::{Nanos, Window};
 
+use super::budget::any_moment;
 use super::{StandIn, Walk};
 use crate::waits::chains::NodeId;
 use crate::waits::cpus::Occupancy;
-use crate::waits::history::{Ending, PastStay, Timeline};
+use crate::waits::deferred::Lot;
+use crate::waits::history::{PastStay, Timeline};
+use crate::waits::pending::PendingWait;
 use crate::waits::sums::is_like_summed;
 
 impl Walk<'_> {
-    /// Charges the sum of some of a thread's own waits.
-    pub(in crate::waits) fn charge_sum(
-        &mut self,
-        thread: Identity,
-        own: &Timeline,
-        sum: &PastStay,
-    ) {
-        let Ending::Summed(summed) = sum.ending else { return };
-        self.chains.next_waits(sum.start, summed.count.into());
-        let span = Window { start: sum.start, end: sum.end };
-        self.in_place_of(own, sum, span, |walk, past, span| {
+    /// Charges some of a thread's short waits, or of its namesakes' too, by one moment.
+    pub(in crate::waits) fn charge_lot(&mut self, lot: &Lot) {
+        let PendingWait { thread, timeline, from, ref past, .. } = lot.sample;
+        self.chains.next_waits(past.start, lot.count);
+        let at = any_moment(Window { start: from, end: past.end });
+        (self.stand_in, self.is_estimating) =
+            (Some(StandIn { weight: lot.total, extent: lot.span }), true);
+        let Some(own) = self.history.get(timeline).filter(|_| past.is_sum()) else {
+            return self.charge_current(thread, past, at);
+        };
+        self.in_place_of(own, past, at, |walk, sample, at| {
             // Whether the waits of two threads overlap shows only at the moments that are sampled.
-            let start = own.entered.max(span.start - walk.pace.tick());
-            walk.stand_in.iter_mut().for_each(|it| it.extent = Window { start, end: span.start });
-            walk.charge_current(thread, past, span)
+            if !sample.is_sum() && lot.total == past.end - from {
+                let extent =
+                    Window { start: own.entered.max(at.start - walk.pace.tick()), end: at.start };
+                walk.stand_in = Some(StandIn { weight: lot.total, extent });
+            }
+            walk.charge_current(thread, sample, at)
         });
     }
 

@@ -15,8 +15,8 @@ use aya_obj::generated::bpf_map_type::{BPF_MAP_TYPE_PERF_EVENT_ARRAY, BPF_MAP_TY
 use aya_obj::{EbpfSectionKind, Object};
 use bytemuck::Pod;
 
-use super::KernelTypes;
 use super::sys::{self, Hook, SharedWords};
+use super::{KernelTypes, RingBuffer};
 
 /// An object in the kernel. Dropping it detaches its programs.
 pub(crate) struct Ebpf {
@@ -152,6 +152,13 @@ impl Ebpf {
     pub(crate) fn map_descriptor(&self, name: &str) -> Result<OwnedFd> {
         let map = self.maps.get(name).with_context(|| format!("the map {name} is missing"))?;
         Ok(map.fd().as_fd().try_clone_to_owned()?)
+    }
+
+    /// Maps a ring buffer, none of whose records is longer than this.
+    pub(crate) fn ring(&self, name: &str, longest_record: usize) -> Result<RingBuffer> {
+        let map = self.map_descriptor(name)?;
+        let size = self.maps[name].info()?.max_entries() as usize;
+        RingBuffer::map(map, size, longest_record).with_context(|| format!("cannot map {name}"))
     }
 
     /// Maps an array into our memory.

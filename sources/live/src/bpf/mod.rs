@@ -3,10 +3,12 @@
 pub(crate) mod btf;
 mod kernel_types;
 mod loader;
+mod ring;
 mod sys;
 
 pub(crate) use kernel_types::KernelTypes;
 pub(crate) use loader::{Ebpf, Loader};
+pub(crate) use ring::RingBuffer;
 pub use sys::with_memory_returned;
 pub(crate) use sys::{
     SharedWords, Uprobes, attach_uprobes, read_kernel_types, set_output, skipped_runs,

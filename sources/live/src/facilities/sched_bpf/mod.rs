@@ -21,14 +21,13 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::atomic::Ordering::SeqCst;
 
 use anyhow::{Context, Result, ensure};
-use aya::maps::{MapData, RingBuf};
 use prof_core::source::{Coverage, Membership, Needs, Record, Subscription};
 use prof_core::stack::Moment;
 use prof_core::{Cpu, Gap, GapCause, Nanos, Pid, StateSet};
 use prof_kernel::cgroups::CgroupPaths;
 use prof_kernel::{Backend, Scope, host};
 
-use crate::bpf::{self, Ebpf, SharedWords};
+use crate::bpf::{self, Ebpf, RingBuffer, SharedWords};
 use crate::facility::{Facility, Opening, Stage, register_facility};
 use crate::feed::{CpuCoverage, DrainAll, Feed, SHARED_BUFFER, Scheduler, Settings, Sink};
 use crate::system::Unprivileged;
@@ -93,8 +92,8 @@ struct BpfFeed {
     ebpf: Ebpf,
     attached: Vec<&'static str>,
     rings: Rings,
-    notices: RingBuf<MapData>,
-    stacks: RingBuf<MapData>,
+    notices: RingBuffer,
+    stacks: RingBuffer,
     pythons: Pythons,
     thread_names: ThreadNames,
     objects: Option<Objects>,
@@ -131,7 +130,7 @@ fn open(
         stack_bytes: settings.stack_bytes(1) / thrift,
         traffic_bytes: (4 * settings.buffer_bytes(DEFAULT_RING_BYTES, 1) / thrift).min(1 << 30),
     };
-    let Loaded { mut ebpf, attached, scope_words } =
+    let Loaded { ebpf, attached, scope_words } =
         bpf::with_memory_returned(|| load::load(scope, needs, &sizes, notes))?;
 
     let rings = Rings {
@@ -139,10 +138,10 @@ fn open(
         slots: ebpf.share("slots", cpus * slots * SLOT_WORDS)?,
         gap_ends: vec![[Nanos(0); 3]; cpus],
     };
-    let notices = ebpf.take_map("notices")?.try_into()?;
-    let stacks = ebpf.take_map("stacks")?.try_into()?;
-    let objects = Objects::open(&mut ebpf, needs)?;
-    let traffic = TrafficRing::open(&mut ebpf, needs)?;
+    let notices = ebpf.ring("notices", size_of::<Notice>())?;
+    let stacks = ebpf.ring("stacks", stacks::MAX_RECORD_BYTES)?;
+    let objects = Objects::open(&ebpf, needs)?;
+    let traffic = TrafficRing::open(&ebpf, needs)?;
     log::debug!("the BPF rings hold {slots} records for each of {cpus} CPUs");
     let counting = Counting::open(&ebpf, scope, needs, cpus)?;
     let summing = Summing::open(&ebpf, needs, cpus)?;
@@ -242,7 +241,7 @@ impl Feed for BpfFeed {
         }
         while let Some(item) = self.notices.next() {
             // Anything shorter is only there to wake the reader.
-            if let Ok(notice) = bytemuck::try_pod_read_unaligned::<Notice>(&item) {
+            if let Ok(notice) = bytemuck::try_pod_read_unaligned::<Notice>(item) {
                 let record =
                     notice.record(&mut self.cgroups).inspect(|it| self.thread_names.see(it));
                 sink.round.buffer(SHARED_BUFFER).extend(record);
@@ -252,7 +251,7 @@ impl Feed for BpfFeed {
         self.counting.iter_mut().for_each(|counting| counting.end_drain(sink));
         // Stacks can come faster than they are read, and the rings must have their turn.
         while let Some(item) = self.stacks.next() {
-            sink.captures.extend(stacks::decode(&item, &mut self.pythons));
+            sink.captures.extend(stacks::decode(item, &mut self.pythons));
             let renamed = self.pythons.started.take().and_then(|one| self.thread_names.rename(one));
             sink.round.buffer(SHARED_BUFFER).extend(renamed);
             if sink.captures.last().is_some_and(|capture| capture.time > started + SLACK) {

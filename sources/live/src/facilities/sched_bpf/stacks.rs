@@ -6,10 +6,14 @@ use prof_core::{Cpu, Nanos, Pid, Tid};
 use prof_symbols::{Capture, Registers, StackCopy, UserStack};
 
 use super::python::Pythons;
+use super::shared::limit::USER_PAGES;
 use super::shared::{StackHead, moment, stack_record};
 
 // A new kind fails the build here, until the code below handles it.
 const _: () = assert!(stack_record::COUNT == 3 && moment::MOMENTS == 5);
+
+/// Those of Python are shorter than a stack with all its pages.
+pub(super) const MAX_RECORD_BYTES: usize = size_of::<StackHead>() + (USER_PAGES as usize) * 4_096;
 
 /// A record that is only a part of a stack goes to `pythons`.
 pub(super) fn decode(bytes: &[u8], pythons: &mut Pythons) -> Option<Capture> {

@@ -3,7 +3,6 @@
 use std::os::fd::{AsFd, BorrowedFd};
 
 use anyhow::Result;
-use aya::maps::{MapData, RingBuf};
 use prof_core::source::{Needs, TaskKey};
 use prof_core::traffic::{ConnectionId, Traffic};
 use prof_core::{Cpu, Kind, Nanos};
@@ -11,7 +10,7 @@ use prof_core::{Cpu, Kind, Nanos};
 use super::addresses::{inet_addresses, unix_path};
 use super::rings::SLACK;
 use super::shared::{self, Description};
-use crate::bpf::Ebpf;
+use crate::bpf::{Ebpf, RingBuffer};
 use crate::feed::{EventWriter, Sink, traced_buffer_of};
 
 pub(super) const TCP_HOOKS: [&str; 5] = [
@@ -29,14 +28,14 @@ pub(super) fn kind(needs: &Needs) -> Option<Kind> {
 }
 
 pub(super) struct TrafficRing {
-    ring: RingBuf<MapData>,
+    ring: RingBuffer,
     kind: Kind,
 }
 
 impl TrafficRing {
-    pub(super) fn open(ebpf: &mut Ebpf, needs: &Needs) -> Result<Option<Self>> {
+    pub(super) fn open(ebpf: &Ebpf, needs: &Needs) -> Result<Option<Self>> {
         let Some(kind) = kind(needs) else { return Ok(None) };
-        let ring = ebpf.take_map("traffic")?.try_into()?;
+        let ring = ebpf.ring("traffic", size_of::<Description>())?;
         Ok(Some(Self { ring, kind }))
     }
 
@@ -53,7 +52,7 @@ impl TrafficRing {
             let thread = if record.key == 0 { TaskKey::TOTALS } else { TaskKey(record.key) };
             writer.push(stamp, self.kind, thread, |bytes| {
                 let fields = fields(&record)?;
-                match bytemuck::try_pod_read_unaligned::<Description>(&item) {
+                match bytemuck::try_pod_read_unaligned::<Description>(item) {
                     Ok(description) => write_open(fields, &description, bytes),
                     Err(_) => bytes.extend_from_slice(bytemuck::bytes_of(&fields)),
                 }

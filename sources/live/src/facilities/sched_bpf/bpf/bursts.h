@@ -49,15 +49,14 @@ INLINE struct burst *claim_burst(u32 tid, struct instant *at)
     burst->tid = tid;
     burst->key = KEY(DEAD, NO_REASON);
     burst->part = BURST_PARTS;
-    burst->waker = burst->switches = 0;
+    burst->waker = burst->switches = burst->was_summed = 0;
     return burst;
 }
 
 /* A ring that is half full does not wait for the reader to ask. */
-INLINE bool is_busy(struct burst *burst, struct ring *ring)
+INLINE u32 exact_switches(struct ring *ring)
 {
-    return burst->switches >= SHARED(ring->exact_switches) ||
-           (burst->switches >= FEWEST_SWITCHES && ring->head - SHARED(ring->tail) > settings.slots / 2);
+    return ring->head - SHARED(ring->tail) > settings.slots / 2 ? FEWEST_SWITCHES : SHARED(ring->exact_switches);
 }
 
 INLINE bool is_short(struct burst *burst, struct instant *at)
@@ -67,7 +66,7 @@ INLINE bool is_short(struct burst *burst, struct instant *at)
 
 INLINE bool may_sum(struct burst *burst, struct instant *at)
 {
-    return burst->part < BURST_PARTS && is_short(burst, at) && is_busy(burst, at->ring);
+    return burst->part < BURST_PARTS && is_short(burst, at) && burst->switches >= exact_switches(at->ring);
 }
 
 /* Moves a burst to the ring. It is not static, so that the verifier walks it once. */
@@ -103,12 +102,17 @@ INLINE void end_stay_of(struct burst *burst, struct instant *at, bool is_summed)
     if (!is_summed) {
         if (burst->start)
             send_burst(place_of(burst->tid), at->cpu);
-        /* The stack of such a wait comes with the events after it. */
-        if (!is_short(burst, at))
-            burst->switches = 0;
+        /* The stack of such a wait comes before the thread's next switch, which must be sent. */
+        if (!is_short(burst, at)) {
+            burst->switches = burst->was_summed ? FEWEST_SWITCHES - 1 : 0;
+            burst->was_summed = 0;
+        }
         if (part >= BURST_PARTS)
             __builtin_memset(burst->keys, 0, sizeof burst->keys);
-    } else if (burst->is_watched && part < BURST_PARTS) {
+        return;
+    }
+    burst->was_summed = 1;
+    if (burst->is_watched && part < BURST_PARTS) {
         if (!burst->start)
             burst->start = burst->since;
         burst->parts[part].length += at->now - burst->since;
@@ -150,6 +154,8 @@ INLINE void begin_stay_of(struct burst *burst, struct instant *at, enum state st
         burst->part = BURST_PARTS;
     else if (state <= RUN_DELAY && !reason)
         burst->part = state;
+    else if (burst->keys[RUN_DELAY + 1] == KEY(state, reason))
+        burst->part = RUN_DELAY + 1;
     else
         begin_wait(place_of(burst->tid), KEY(state, reason));
     publish(&burst->since, state == DEAD ? 0 : at->now);

@@ -26,7 +26,7 @@ __attribute__((noinline)) int follow(u32 pid, u32 tid, bool may_read)
  * an uninterruptible wait only shares a kernel lock with the thread, so its memory is left alone. */
 INLINE void follow_waker(struct task_struct *woken, u32 pid, u32 tid)
 {
-    if (settings.follow && !(woken->flags & PF_KTHREAD))
+    if (settings.follow && !ids_in_scope(pid, tid) && !(woken->flags & PF_KTHREAD))
         follow(pid, tid, woken->__state & TASK_INTERRUPTIBLE && may_read_memory_of(woken));
 }
 

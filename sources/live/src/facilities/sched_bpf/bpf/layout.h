@@ -156,10 +156,10 @@ struct burst {
     u16 cpu;
     u8 key;
     u8 part;     /* that of the current stay, or BURST_PARTS if it has none */
-    u8 switches; /* since a stay that could not be summed */
+    u8 switches;   /* since a stay that could not be summed */
+    u8 was_summed; /* whether any has been since then */
     u8 is_watched;
     u8 is_cpu;
-    u8 unused;
     struct burst_part parts[BURST_PARTS];
     u64 padding[3];
 };

@@ -33,7 +33,7 @@ INLINE struct file *file_of(struct task_struct *task, u32 descriptor)
     struct fdtable *table = task->files->fdt;
     if (descriptor >= table->max_fds)
         return 0;
-    struct file **files = READ(table->fd);
+    struct file **files = table->fd;
     return READ(files[descriptor]);
 }
 
@@ -64,6 +64,25 @@ __attribute__((noinline)) int class_of_file(u64 address)
     if (start == *(const u64 *)"[timerfd")
         return TIMER;
     return type == REGULAR && !is_in_memory(inode) ? FILE_SYSTEM : OTHER;
+}
+
+/* The operations that a socket and a pipe were last seen to have. No other file has those. */
+static const void *socket_operations, *pipe_operations;
+
+/* The same as class_of_file. Every call of a function shows in the cost of a switch. */
+INLINE u32 quick_class_of(struct file *file)
+{
+    const void *operations = READ(file->f_op);
+    if (operations && operations == socket_operations)
+        return NET;
+    if (operations && operations == pipe_operations)
+        return PIPE;
+    u32 class = class_of_file((u64)file);
+    if (class == NET)
+        socket_operations = operations;
+    else if (class == PIPE)
+        pipe_operations = operations;
+    return class;
 }
 
 /* Whether the pipe is full, for a writer, or empty, for a reader. */
@@ -169,7 +188,7 @@ INLINE enum reason wait_reason(struct task_struct *task, enum state state, u32 s
 
     u32 class = call.class;
     if (class == BY_FILE) {
-        class = class_of_file((u64)file_of(task, call.arguments[0]));
+        class = quick_class_of(file_of(task, call.arguments[0]));
     } else if (class == SPLICE || class == SENDFILE) {
         u32 from = call.arguments[0], to = call.arguments[2];
         if (class == SENDFILE)

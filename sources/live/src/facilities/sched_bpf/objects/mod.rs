@@ -10,7 +10,6 @@ use std::mem::offset_of;
 use std::os::fd::{AsFd, BorrowedFd};
 
 use anyhow::Result;
-use aya::maps::{MapData, RingBuf};
 use bytemuck::Zeroable;
 use prof_core::object::{FACILITY, ObjectKind, Role, Sent, WaitObject};
 use prof_core::source::{Needs, Origin, TaskKey};
@@ -18,7 +17,7 @@ use prof_core::{Cpu, Kind, Nanos};
 
 use super::rings::SLACK;
 use super::shared::{Object, object_kind, role};
-use crate::bpf::Ebpf;
+use crate::bpf::{Ebpf, RingBuffer};
 use crate::feed::{EventWriter, Sink, traced_buffer_of};
 use names::Names;
 use survey::Survey;
@@ -35,7 +34,7 @@ pub(super) fn are_wanted(needs: &Needs) -> bool {
 }
 
 pub(super) struct Objects {
-    ring: RingBuf<MapData>,
+    ring: RingBuffer,
     sent: Option<Kind>,
     waits: Option<(Describer, Survey)>,
 }
@@ -49,7 +48,7 @@ struct Describer {
 }
 
 impl Objects {
-    pub(super) fn open(ebpf: &mut Ebpf, needs: &Needs) -> Result<Option<Self>> {
+    pub(super) fn open(ebpf: &Ebpf, needs: &Needs) -> Result<Option<Self>> {
         if !are_wanted(needs) {
             return Ok(None);
         }
@@ -59,7 +58,7 @@ impl Objects {
             let stacks = Some(needs.stacks).filter(|_| wanted.with_stack);
             (Describer { kind: wanted.kind, names, ids }, Survey::new(stacks))
         });
-        let ring = ebpf.take_map("objects")?.try_into()?;
+        let ring = ebpf.ring("objects", size_of::<Object>())?;
         Ok(Some(Self { ring, sent: find(Sent::origin()).map(|wanted| wanted.kind), waits }))
     }
 

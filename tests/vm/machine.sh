@@ -5,6 +5,7 @@ mkdir -p "$target/vm"
 work=$(mktemp -d "$target/vm/run-XXXXXX")
 trap 'rm -rf "$work"' EXIT
 root=$work/root
+cpus=8
 
 # Prints the path of a kernel, which it first fetches from apt if need be.
 kernel_image() {
@@ -42,7 +43,7 @@ boot() {
     # runs all its CPUs: with more, QEMU 7.2 crashes a kernel that patches its tracepoints.
     # On that clock 6.1 hangs if it starts the other CPUs at boot, so init does.
     timeout "${VM_TIME_LIMIT:-$2}" qemu-system-x86_64 -accel tcg,thread=single -icount shift=0,sleep=off \
-        -cpu Nehalem -smp 8 -m 4096 -nographic -nic none -no-reboot \
+        -cpu Nehalem -smp "$cpus" -m 4096 -nographic -nic none -no-reboot \
         -drive "file=$work/disk,format=raw,if=none,id=disk,cache=unsafe" -device nvme,drive=disk,serial=1 -kernel "$image" \
         -append "root=/dev/nvme0n1 rootwait rw init=$3 console=ttyS0 loglevel=1 panic=-1 mitigations=off maxcpus=1 tsc=reliable no_timer_check prof_test_vm" \
         </dev/null | stdbuf -o0 tr -d '\r' | sed -un '/guest kernel/,$p' | tee "$work/log" || true

@@ -243,7 +243,7 @@ impl Attribution {
     /// With sums, a stay in the history stands for more time.
     pub(super) fn begin_summing(&mut self) {
         if self.cpus.thrift == 0 {
-            self.cpus.thrift = 2;
+            self.cpus.keep_less(2);
             self.history.limit_each_to(STAYS_AMONG_SUMS);
         }
     }

@@ -37,6 +37,13 @@ struct OneCpu {
 }
 
 impl OneCpu {
+    #[inline]
+    fn keep_latest(&mut self, count: usize) {
+        while self.turns.len() > count {
+            self.forgotten_until = self.turns.pop_front().map_or(Nanos(0), |(end, ..)| end);
+        }
+    }
+
     fn is_idle(&self) -> bool {
         self.current.is_some_and(|(current, _)| current.kind == OccupantKind::Idle)
     }
@@ -56,6 +63,17 @@ pub(super) struct Cpus {
 }
 
 impl Cpus {
+    pub(super) fn keep_less(&mut self, thrift: u32) {
+        let most = MAX_TURNS_PER_CPU >> thrift;
+        self.thrift = thrift;
+        for own in &mut self.all {
+            own.keep_latest(most);
+            own.turns.shrink_to(most);
+        }
+        self.idle_changes.drain(..self.idle_changes.len().saturating_sub(most));
+        self.idle_changes.shrink_to(most);
+    }
+
     #[inline]
     pub(super) fn hand_over(&mut self, cpu: Cpu, now: Nanos, fields: NumberedHandover) {
         let NumberedHandover { handover, left, came, how, begins_sum, ends_sum } = fields;
@@ -73,9 +91,7 @@ impl Cpus {
         let follows_on = !was_summed
             && own.blind_until.is_none()
             && own.current.is_none_or(|(_, current)| current == left);
-        while own.turns.len() >= most {
-            own.forgotten_until = own.turns.pop_front().map_or(now, |(end, ..)| end);
-        }
+        own.keep_latest(most - 1);
         let turn = match (ends_sum, follows_on) {
             (true, _) if own.blind_until.is_some() => Occupancy::Lost,
             (true, _) => Occupancy::Summed,

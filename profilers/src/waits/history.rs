@@ -264,7 +264,7 @@ impl History {
 
     pub(super) fn limit_each_to(&mut self, stays: usize) {
         self.limits.stays_per_thread = self.limits.stays_per_thread.min(stays);
-        self.max_per_thread = self.max_per_thread.min(stays);
+        self.shorten_each_to(self.max_per_thread.min(stays));
     }
 
     pub(super) fn add_sample(&mut self, id: TimelineId, time: Nanos, stack: StackKey) {
@@ -412,14 +412,18 @@ impl History {
         }
         self.max_per_thread = self.limits.stays_per_thread;
         while self.stays > self.limits.stays / 2 && self.max_per_thread > 1 {
-            self.max_per_thread /= 2;
-            for (_, timeline) in &mut self.timelines {
-                self.stays -= timeline.keep_latest(self.max_per_thread);
-                timeline.stays.shrink_to(self.max_per_thread);
-                timeline.marks.shrink_to(self.max_per_thread);
-            }
+            self.shorten_each_to(self.max_per_thread / 2);
         }
         self.max_per_thread = self.limits.stays_per_thread.min(2 * self.max_per_thread);
+    }
+
+    fn shorten_each_to(&mut self, stays: usize) {
+        self.max_per_thread = stays;
+        for (_, timeline) in &mut self.timelines {
+            self.stays -= timeline.keep_latest(stays);
+            timeline.stays.shrink_to(stays);
+            timeline.marks.shrink_to(stays);
+        }
     }
 
     fn add_gone(&mut self, id: TimelineId) {

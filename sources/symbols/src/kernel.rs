@@ -1,12 +1,14 @@
 //! Names kernel stacks, from /proc/kallsyms, which has the modules too.
 
-use blazesym::MaybeDefault;
-use blazesym::symbolize::source::{Kernel, Source};
-use blazesym::symbolize::{Input, Symbolizer};
+use std::cell::LazyCell;
+use std::fs::File;
+use std::io::BufReader;
+
 use prof_core::stack::Frame;
 use rustc_hash::FxHashMap;
 
 use super::demangle::readable;
+use super::kallsyms::Kallsyms;
 use super::recorded::Chain;
 use super::{Capture, arch};
 
@@ -25,22 +27,19 @@ pub(super) const UNNAMED: &str = "[kernel]";
 const MAX_NAMES: usize = 100_000;
 
 pub(super) struct KernelNames {
-    symbolizer: Symbolizer,
-    source: Source<'static>,
+    symbols: LazyCell<Kallsyms>,
     names: FxHashMap<u64, Frame>,
 }
 
 impl KernelNames {
     pub(super) fn new() -> Self {
-        let kernel = Kernel {
-            vmlinux: MaybeDefault::None,
-            kaslr_offset: Some(0),
-            debug_syms: false,
-            ..Kernel::default()
+        let read = || {
+            File::open("/proc/kallsyms")
+                .map(BufReader::new)
+                .map(Kallsyms::parse)
+                .unwrap_or_default()
         };
-        let symbolizer =
-            Symbolizer::builder().enable_auto_reload(false).enable_code_info(false).build();
-        Self { symbolizer, source: Source::Kernel(kernel), names: FxHashMap::default() }
+        Self { symbols: LazyCell::new(read), names: FxHashMap::default() }
     }
 
     /// Adds the frames of `addresses`, which start the capture's.
@@ -76,20 +75,16 @@ impl KernelNames {
 
     /// The symbol that starts exactly there. /proc/kallsyms has no sizes, so no other can be trusted.
     pub(super) fn variable_at(&self, address: u64) -> Option<String> {
-        let found = self.symbolizer.symbolize_single(&self.source, Input::AbsAddr(address));
-        found.ok()?.into_sym().filter(|symbol| symbol.offset == 0).map(|symbol| symbol.name.into())
+        self.symbols.find(address).filter(|(_, offset)| *offset == 0).map(|(name, _)| name.into())
     }
 
     fn frame(&mut self, address: u64) -> Frame {
         if self.names.len() >= MAX_NAMES {
             self.names.clear();
         }
-        let look_up = || {
-            let found = self.symbolizer.symbolize_single(&self.source, Input::AbsAddr(address));
-            match found.ok().and_then(|found| found.into_sym()) {
-                Some(symbol) => Frame::function(readable(&symbol.name)).in_kernel(),
-                None => Frame::marker(UNNAMED).in_kernel(),
-            }
+        let look_up = || match self.symbols.find(address) {
+            Some((name, _)) => Frame::function(readable(name)).in_kernel(),
+            None => Frame::marker(UNNAMED).in_kernel(),
         };
         self.names.entry(address).or_insert_with(look_up).clone()
     }

@@ -18,6 +18,7 @@ mod elf;
 mod file_identity;
 mod files;
 mod jit;
+mod kallsyms;
 mod kernel;
 mod kernel_image;
 mod memory;

@@ -74,19 +74,30 @@ fn totals_are_exact_on_any_schedule_and_in_any_windows() {
 
 #[test]
 fn waits_with_too_many_steps_to_follow_keep_their_totals_and_about_their_causes() {
-    let simulation = Simulation::with_exits(1, 2, 150, 150_000, 0);
-    let [exact, estimated] = ["why --exact", "why"]
-        .map(|line| run(line, &simulation.with_wakers(), simulation.end, None));
-    for state in ["RD", "S", "D"] {
-        let is_in_state = |cause: &Value| cause["chain"][0]["state"] == state;
-        assert_eq!(total(&estimated, is_in_state), total(&exact, is_in_state), "{state}");
-    }
-    let all = total(&exact, |_| true);
-    assert!(total(&estimated, |cause| !cause["estimated_ns"].is_null()) > all / 4);
-    for root in ["running", "runqueue", "interrupt"] {
-        let [estimate, truth] =
-            [&estimated, &exact].map(|rows| total(rows, |cause| cause["root"] == root));
-        assert!(estimate.abs_diff(truth) < all / 20, "{root}: {estimate}, not {truth} of {all}");
+    // Threads take turns at one CPU, in rounds that are shorter than a tick, or longer.
+    for (unit, rounds) in [(US, 400), (20 * US, 200)] {
+        let (mut script, mut now) = (Script::default(), MS);
+        for tid in 1..=200 {
+            script.born(tid, tid, if tid % 2 == 0 { "long" } else { "brief" }, 0).wakeup(tid);
+        }
+        script.at(now).runs(1);
+        for tid in (1..=200).cycle().take(200 * rounds) {
+            now += if tid % 2 == 0 { 3 * unit } else { unit };
+            script.at(now).switch(tid, State::RunDelay, tid % 200 + 1);
+        }
+        let rows = run("why --no-stacks", &buffers_of(&mut script, 0), Nanos(now + 1), None);
+        let all = total(&rows, |_| true);
+        assert_eq!(all, 200 * MS + 199 * (now + 1 - MS));
+        assert!(
+            rows.of("cause")
+                .0
+                .iter()
+                .filter_map(|cause| cause["estimated_ns"].as_u64())
+                .sum::<u64>()
+                > all / 2
+        );
+        let behind_long = total(&rows, |cause| cause["chain"][1]["comm"] == "long");
+        assert!((70..80).contains(&(100 * behind_long / all)), "{behind_long} of {all}");
     }
 }
 

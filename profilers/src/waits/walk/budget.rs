@@ -58,17 +58,19 @@ pub(super) fn any_moment(span: Window) -> Window {
 }
 
 impl Walk<'_> {
-    /// A single moment has one chain, so following that is always paid for.
+    /// The last of the budget is kept for moments. Each has one chain, which is followed in any case.
     #[inline]
     pub(super) fn may_go_on(&mut self) -> bool {
-        self.budget.spend() || self.stand_in.is_some()
+        let may = self.stand_in.is_some() || self.budget.left > self.budget.most / 8;
+        self.budget.spend_many(may.into());
+        may
     }
 
     /// Has `charge` take a few moments of the span, each in place of an equal part.
     pub(super) fn by_moments(&mut self, span: Window, mut charge: impl FnMut(&mut Self, Window)) {
         let Nanos(whole) = length(span);
-        let parts =
-            (whole / self.pace.tick().0 / TICKS_FOR_MOMENT).clamp(1, MAX_MOMENTS).min(whole);
+        let wanted = (whole / self.pace.tick().0 / TICKS_FOR_MOMENT).min(MAX_MOMENTS);
+        let parts = wanted.min(self.budget.left).max(1).min(whole);
         let edge = |index: u64| {
             span.start + Nanos((u128::from(whole) * u128::from(index) / u128::from(parts)) as u64)
         };

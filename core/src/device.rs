@@ -2,9 +2,8 @@
 
 use crate::counting;
 use crate::stack::StackNeeds;
-use crate::{
-    Batch, Context, Error, Gap, NameFilter, Nanos, Producers, Setup, StateSet, Thread, Window,
-};
+use crate::summing::Allowance;
+use crate::{Batch, Context, Error, Gap, NameFilter, Producers, Setup, StateSet, Thread, Window};
 
 /// How a callback went. An error closes the device and sends its consumers a gap.
 pub type Outcome = Result<(), Error>;
@@ -86,9 +85,9 @@ pub struct Filter {
     /// The totals that would do in place of switches and wakeups, if any would.
     #[doc(hidden)]
     pub counting: Option<counting::Request>,
-    /// If a source may [sum](crate::summing) short stays, the length of the longest that it may.
+    /// Whether a source may [sum](crate::summing) short stays, and which.
     #[doc(hidden)]
-    pub summing: Option<Nanos>,
+    pub summing: Option<Allowance>,
 }
 
 impl Default for Filter {

@@ -8,7 +8,7 @@ use crate::cpus::grown_to;
 pub use crate::origin::{Origin, Role};
 use crate::sched::{Reason, WakerKind};
 use crate::stack::{Frames, Moment, Stack, StackNeeds};
-use crate::summing::Pace;
+use crate::summing::{Allowance, Pace};
 use crate::{
     Comm, Cpu, CpuSet, Error, Follow, Gap, Kind, NameFilter, Nanos, Pid, Schema, State, StateSet,
     Thread,
@@ -51,9 +51,9 @@ pub struct Needs {
     /// Whether a source that gives those may leave out subscriptions, wakeups, and all switches but exits.
     #[doc(hidden)]
     pub counting_is_enough: bool,
-    /// If short stays may be [summed](crate::summing), the length of the longest that may.
+    /// Whether short stays may be [summed](crate::summing), and which.
     #[doc(hidden)]
-    pub summing: Option<Nanos>,
+    pub summing: Option<Allowance>,
 }
 
 /// Knows which events a source can give.

@@ -16,6 +16,29 @@ use crate::source::{Record, RecordData, TaskKey};
 use crate::stack::StackNeeds;
 use crate::{Cpu, FieldType, Nanos, Schema, State};
 
+/// What a device lets a source sum.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Allowance {
+    /// No longer stay.
+    pub longest: Nanos,
+    /// Whether to save work too, and not only when prof could not keep up.
+    pub is_eager: bool,
+}
+
+impl Allowance {
+    /// That of a device which leaves it to the others.
+    pub const ANY: Self = Self::up_to(Nanos::NEVER);
+
+    /// Eagerly, for stays up to this length.
+    pub const fn up_to(longest: Nanos) -> Self {
+        Self { longest, is_eager: true }
+    }
+
+    pub(crate) fn and(self, other: Self) -> Self {
+        Self { longest: self.longest.min(other.longest), is_eager: self.is_eager && other.is_eager }
+    }
+}
+
 /// Some stays of a burst, laid end to end from the event on. Their real places in it are not known.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, NoUninit, CheckedBitPattern)]
 #[repr(C)]
@@ -70,7 +93,7 @@ impl Sum {
 }
 
 /// How coarsely a source samples. Each length is a power of two of nanoseconds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, NoUninit, CheckedBitPattern)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, NoUninit, CheckedBitPattern)]
 #[repr(C)]
 pub struct Pace {
     /// For the length of a tick.
@@ -97,6 +120,12 @@ impl Pace {
     #[inline]
     pub fn stack_tick(self) -> Nanos {
         Nanos(1 << (self.stack_bits % 64))
+    }
+
+    /// No wait this long is summed.
+    #[inline]
+    pub fn summed_under(self) -> Nanos {
+        self.tick().min(self.stack_tick())
     }
 
     /// The start of the tick that `time` is in.

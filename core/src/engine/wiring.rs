@@ -9,7 +9,8 @@ use crate::counting::{Policy, Request};
 use crate::report::Output;
 use crate::source::Needs;
 use crate::stack::StackNeeds;
-use crate::{Error, Follow, Kind, Nanos, Outcome, Setup, sched};
+use crate::summing::Allowance;
+use crate::{Error, Follow, Kind, Outcome, Setup, sched};
 
 impl<O: Output> Devices<O> {
     pub(super) fn init(&mut self, graph: Graph, plan: &mut Plan) -> Outcome {
@@ -77,9 +78,9 @@ impl<O: Output> Devices<O> {
         self.nodes.iter().filter(move |node| node.wants(kind))
     }
 
-    /// The longest stay that every device lets a source sum.
-    pub(super) fn summing(&self) -> Option<Nanos> {
-        self.nodes.iter().map(|node| node.filter.summing).min().flatten()
+    /// What every device lets a source sum.
+    pub(super) fn summing(&self) -> Option<Allowance> {
+        self.nodes.iter().try_fold(Allowance::ANY, |all, node| Some(all.and(node.filter.summing?)))
     }
 
     pub(super) fn needs(&self) -> Needs {

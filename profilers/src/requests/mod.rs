@@ -20,6 +20,7 @@ mod turns;
 
 use prof_core::report::Report;
 use prof_core::stack::StackNeeds;
+use prof_core::summing::Allowance;
 use prof_core::{
     Batch, Context, Device, Error, Filter, Follow, Gap, Outcome, Producers, Setup, TypedTime,
     Window,
@@ -112,7 +113,9 @@ impl From<Options> for Requests {
         let mut parts = StackNeeds::default();
         (parts.user, parts.kernel, parts.lines) = (true, true, options.lines);
         let stacks = (!options.no_stacks).then_some(parts);
-        let config = Config { stacks, follow: options.follow, ..Config::default() };
+        // A short request's own stays explain it far better than their sums.
+        let summing = Some(Allowance { is_eager: false, ..Allowance::ANY });
+        let config = Config { stacks, summing, follow: options.follow, ..Config::default() };
         let mut finder = Finder::default();
         let Finder { connections, ledger, .. } = &mut finder;
         ledger.graph = (!options.no_causes).then(|| WaitGraph::for_requests(config));
@@ -149,7 +152,10 @@ impl Device for Requests {
     }
 
     fn filter(&self) -> Filter {
-        self.finder.graph().map(WaitGraph::filter).unwrap_or_default()
+        let mut filter = self.finder.graph().map(WaitGraph::filter).unwrap_or_default();
+        // Marks may come from a profiler that needs every stay.
+        filter.summing.take_if(|_| self.options.marks.are_given());
+        filter
     }
 
     fn enabled(&mut self, context: &mut Context) -> Outcome {
@@ -173,7 +179,13 @@ impl Device for Requests {
     fn interval(&mut self, window: Window, context: &mut Context) -> Outcome {
         let Self { options, finder } = self;
         finder.end_window(window, context);
-        finder.ledger.graph.iter_mut().for_each(|graph| graph.settle(window));
+        if let Some(graph) = &mut finder.ledger.graph {
+            graph.settle(window);
+            graph.mention_sums(
+                "latencies are exact, and the causes of requests that short are rough",
+                context,
+            );
+        }
         finder.flush(context);
         let ledger = &mut finder.ledger;
         let (slowest, is_producer) = (ledger.take_slowest(), ledger.emits.is_some());

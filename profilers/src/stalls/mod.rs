@@ -10,6 +10,7 @@ mod rows;
 use prof_core::identity::Serial;
 use prof_core::report::Report;
 use prof_core::stack::StackNeeds;
+use prof_core::summing::Allowance;
 use prof_core::{
     Batch, Context, Device, Error, Filter, Follow, Gap, NameFilter, Nanos, Outcome, Producers,
     Setup, State, Trigger, Window,
@@ -98,7 +99,7 @@ impl From<Options> for Stalls {
             follow,
             longer_than,
             // A profiler that a trigger names may need every stay.
-            summing: events.producers().is_empty().then_some(shortest),
+            summing: events.producers().is_empty().then_some(Allowance::up_to(shortest)),
             ..Config::default()
         });
         let finder = Finder::handing_over(graph, Some(thresholds.request));

@@ -21,6 +21,7 @@ use prof_core::counting::{Counted, Request};
 use prof_core::identity::{Identities, Identity, Serial};
 use prof_core::sched::{self, Left, Waker};
 use prof_core::stay::{Stay, UnknownTime, Wait};
+use prof_core::summing::Allowance;
 use prof_core::{
     Batch, Context, Device, Event, Filter, Gap, GapCause, Nanos, Outcome, PerThread, Schema, Setup,
     State, Thread, ThreadId, Window,
@@ -97,7 +98,7 @@ impl Device for TaskState {
         let request = Request { lengths: !self.family.is_producer, ..Request::default() };
         filter.counting = options.needs_only_totals().then_some(request);
         // Its consumers have their own say.
-        filter.summing = self.family.is_producer.then_some(Nanos::NEVER);
+        filter.summing = self.family.is_producer.then_some(Allowance::ANY);
         filter
     }
 

@@ -259,7 +259,10 @@ impl Attribution {
             return long_waits.push(*wait);
         }
         let may_defer = || {
-            length < self.pace.tick() && self.charges_sums() && !self.per_thread && !self.is_whole
+            length < self.pace.summed_under()
+                && self.charges_sums()
+                && !self.per_thread
+                && !self.is_whole
         };
         if !self.budget.is_ample()
             && may_defer()

@@ -45,7 +45,7 @@ use prof_core::report::Report;
 use prof_core::source::Origin;
 use prof_core::stack::{Sampling, StackNeeds};
 use prof_core::stay::{Stay, StayRequest, Wait};
-use prof_core::summing::Sum;
+use prof_core::summing::{Allowance, Sum};
 use prof_core::{
     Batch, Context, Event, Filter, Follow, Gap, GapCause, Kind, NameFilter, Nanos, Outcome,
     PerThread, Producer, Setup, ThreadId, Window, sched,
@@ -94,8 +94,7 @@ pub(crate) struct Config {
     pub(crate) longer_than: Nanos,
     /// Whether to follow the waits inside Go's runtime.
     pub(crate) goroutines: bool,
-    /// If the source may sum short stays, the longest that it may.
-    pub(crate) summing: Option<Nanos>,
+    pub(crate) summing: Option<Allowance>,
 }
 
 #[derive(Clone, Copy)]
@@ -115,7 +114,7 @@ pub(crate) struct WaitGraph {
     follow: Follow,
     is_for_requests: bool,
     sample_hertz: u32,
-    summing: Option<Nanos>,
+    summing: Option<Allowance>,
     /// Known from `init` on.
     kinds: Option<Kinds>,
     /// Whether the next thread to enter would be the first of chosen ones.
@@ -127,6 +126,8 @@ pub(crate) struct WaitGraph {
     goroutines: Option<(Goroutines, Vec<Kind>)>,
     attribution: Attribution,
     times: ThreadTimes,
+    /// The coarsest pace of sampling that the user has been told of.
+    mentioned_pace: Option<(Nanos, Nanos)>,
 }
 
 impl WaitGraph {
@@ -189,12 +190,27 @@ impl WaitGraph {
         }
         // Its consumers want each wait, and a goroutine's must be placed on its thread's.
         self.summing.take_if(|_| setup.is_producer() || self.goroutines.is_some());
-        if self.summing.is_some() {
+        if self.summing.is_some() && !self.is_for_requests {
             self.attribution.budget = Budget::frugal();
         }
         self.attribution.waiters_cpus = setup.cpus().cloned();
         self.awaits_first = !setup.whole_system() && !self.is_for_requests;
         Ok(())
+    }
+
+    /// Tells the user if waits were summed in this window, or more coarsely than before.
+    pub(crate) fn mention_sums(&mut self, advice: &str, context: &mut Context) {
+        let Some(pace) = self.times.coarsest.filter(|it| Some(*it) > self.mentioned_pace) else {
+            return;
+        };
+        self.mentioned_pace = Some(pace);
+        let [tick, stack_tick] = [pace.0, pace.1].map(|tick| tick.0 / 1_000_000);
+        let stacks = format!(", and waits under {stack_tick} ms may borrow a like one's stack");
+        let stacks = if stack_tick > tick { &stacks } else { "" };
+        context.report(Report::Note(format!(
+            "the threads were busy, so their waits under {tick} ms were summed, and shared out among causes by a \
+             sample{stacks}; {advice}"
+        )));
     }
 
     pub(crate) fn follows_goroutines(&self) -> bool {
@@ -350,9 +366,11 @@ impl WaitGraph {
     fn sample_rare(&mut self, batch: Batch, event: &Event, kinds: Kinds, context: &mut Context) {
         let Event { time, thread: id, .. } = *event;
         if event.kind == sched::PACE {
-            let pace = batch.payload(event).unwrap_or_default();
-            (self.attribution.pace, self.times.coarsest) =
-                (pace, self.times.coarsest.max(Some(pace)));
+            self.attribution.pace = batch.payload(event).unwrap_or_default();
+            // Threads outside the scope can lengthen the ticks, which alone changes nothing here.
+            if self.attribution.pace.stack_tick() > StackNeeds::TICK {
+                self.times.note_pace(self.attribution.pace);
+            }
             return;
         }
         self.throttles.see(batch, event);
@@ -398,7 +416,9 @@ impl WaitGraph {
             kind if kind == kinds.sum => {
                 if let Some(sum) = batch.payload(event) {
                     tracker.sum(event, self.identities.of(id, context), sum, attribution);
-                    self.times.coarsest = self.times.coarsest.max(Some(attribution.pace));
+                    if tracker.is_in_scope {
+                        self.times.note_pace(attribution.pace);
+                    }
                 }
             }
             kind if kind == kinds.wait => {

@@ -41,7 +41,7 @@ impl Summed {
 /// Whether to let a sample stand for summed stays. The longer a stay, the less likely it is to be
 /// summed, so this draws lots by `time`.
 pub(super) fn is_like_summed(time: Nanos, length: Nanos, pace: Pace) -> bool {
-    FxBuildHasher.hash_one(time) % pace.tick().0 >= length.0
+    FxBuildHasher.hash_one(time) % pace.summed_under().0 >= length.0
 }
 
 /// The moments at which one sort of a thread's short waits was lately sampled.
@@ -64,7 +64,7 @@ impl Samples {
     pub(super) fn offer(&mut self, past: &PastStay, moment: Nanos, pace: Pace) {
         let (sort, length) = ((past.state, past.reason), past.end - past.start);
         match self.0.iter_mut().find(|recent| recent.sort == sort) {
-            _ if length >= pace.tick() => {}
+            _ if length >= pace.summed_under() => {}
             Some(_) if !is_like_summed(past.start, length, pace) => {}
             Some(Recent { moments, is_fresh, .. }) => {
                 while moments.len() >= MAX_RECENT

@@ -20,8 +20,8 @@ pub(crate) struct ThreadTimes {
     pub(crate) stopped: Nanos,
     /// In how many ticks a thread answered a request.
     pub(crate) answers: u64,
-    /// The coarsest pace of sampling, if anything was summed or sampled more thinly than usual.
-    pub(crate) coarsest: Option<Pace>,
+    /// If any were, under what length waits were summed, and under what they may lack their own stacks.
+    pub(super) coarsest: Option<(Nanos, Nanos)>,
     pub(crate) busiest: Option<Busiest>,
 }
 
@@ -55,6 +55,10 @@ impl ThreadTimes {
             self.busiest =
                 Some(Busiest { thread: *timeline.thread, run_time, time_in_scope, samples });
         }
+    }
+
+    pub(super) fn note_pace(&mut self, pace: Pace) {
+        self.coarsest = self.coarsest.max(Some((pace.summed_under(), pace.stack_tick())));
     }
 
     pub(crate) fn is_empty(&self) -> bool {

@@ -12,7 +12,7 @@ mod text;
 
 use prof_core::report::{Measure, Report};
 use prof_core::stack::Language;
-use prof_core::summing::Pace;
+use prof_core::summing::Allowance;
 use prof_core::{
     Batch, Context, Device, Error, Filter, Follow, Gap, Kind, NameFilter, Nanos, Outcome,
     Producers, Setup, TypedTime, Window,
@@ -85,8 +85,6 @@ struct Why {
     /// As a producer it emits each wait with its cause, and reports nothing.
     emits: Option<Kind>,
     may_mention_go: bool,
-    /// The coarsest pace of sampling that the user has been told of.
-    mentioned_pace: Option<Pace>,
     flame: Option<Flame>,
 }
 
@@ -100,28 +98,10 @@ impl From<Options> for Why {
             follow: options.follow,
             goroutines: options.goroutines,
             longer_than: than.unwrap_or_default(),
-            summing: (!options.exact).then(|| than.unwrap_or(Nanos::NEVER)),
+            summing: (!options.exact).then(|| than.map_or(Allowance::ANY, Allowance::up_to)),
         });
-        Self {
-            options,
-            graph,
-            emits: None,
-            flame: None,
-            may_mention_go: false,
-            mentioned_pace: None,
-        }
+        Self { options, graph, emits: None, flame: None, may_mention_go: false }
     }
-}
-
-fn sampling_note(pace: Pace) -> String {
-    let (tick, stack_tick) = (pace.tick().0 / 1_000_000, pace.stack_tick().0 / 1_000_000);
-    let stacks = (stack_tick > tick)
-        .then(|| format!(", and waits under {stack_tick} ms may borrow a like one's stack"));
-    format!(
-        "the threads were busy, so their waits under {tick} ms were summed, and shared out among causes by a sample{}; \
-         totals are exact, and a live run with --exact follows every wait",
-        stacks.unwrap_or_default()
-    )
 }
 
 impl Device for Why {
@@ -172,6 +152,10 @@ impl Device for Why {
     }
 
     fn interval(&mut self, window: Window, context: &mut Context) -> Outcome {
+        if self.emits.is_none() {
+            let advice = "totals are exact, and a live run with --exact follows every wait";
+            self.graph.mention_sums(advice, context);
+        }
         self.graph.end_window(window, context, |findings, explained, context| {
             if let Some(kind) = self.emits {
                 let emit = |wait| events::emit(kind, context.now(), wait, findings.tables, context);
@@ -181,11 +165,6 @@ impl Device for Why {
             if self.may_mention_go && findings.tables.waits.has_language(Language::Go) {
                 self.may_mention_go = false;
                 context.report(Report::Note(GOROUTINES.into()));
-            }
-            if let Some(pace) = findings.times.coarsest.filter(|it| Some(*it) > self.mentioned_pace)
-            {
-                self.mentioned_pace = Some(pace);
-                context.report(Report::Note(sampling_note(pace)));
             }
             let ranking = Ranking::new(findings, self.options.than.map(|than| than.span));
             context.report(Report::Heading(window, None));

@@ -86,7 +86,9 @@ impl Requirement {
             Self::Tracefs => "prof can neither read nor mount tracefs",
             Self::KernelNames => "kernel addresses are hidden, so kernel frames have no names",
             Self::BlockedStacks => "prof may not read the kernel stacks of stuck threads",
-            Self::ResumingHook => "the kernel has no sched_exit_tp, so stacks cost more",
+            Self::ResumingHook => {
+                "the kernel has no sched_exit_tp, and prof can set no kprobe, so stacks cost more"
+            }
             Self::Uprobes => "the kernel has no uprobes",
             Self::Kprobes => "the kernel has no kprobes",
             Self::Probing => "prof lacks CAP_SYS_ADMIN, which probes need",
@@ -114,7 +116,9 @@ impl Requirement {
                 )
             }
             Self::BlockedStacks | Self::Probing => "sudo prof …".into(),
-            Self::ResumingHook => "boot Linux 6.16 or later".into(),
+            Self::ResumingHook => {
+                "run as root on a kernel with kprobes, or boot Linux 6.16 or later".into()
+            }
             Self::Uprobes => "boot a kernel built with CONFIG_UPROBE_EVENTS=y".into(),
             Self::Kprobes => "boot a kernel built with CONFIG_KPROBE_EVENTS=y".into(),
         }

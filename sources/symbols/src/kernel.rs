@@ -13,7 +13,7 @@ use super::recorded::Chain;
 use super::{Capture, arch};
 
 /// The functions between a tracepoint and the code that takes the stack.
-const TRACER: [&str; 7] = [
+const TRACER: [&str; 8] = [
     "bpf_prog_",
     "bpf_trace_run",
     "bpf_get_stack",
@@ -21,6 +21,7 @@ const TRACER: [&str; 7] = [
     "__traceiter_",
     "__probestub_",
     "perf_trace_",
+    "finish_task_switch",
 ];
 const TRACER_DEPTH: usize = 6;
 pub(super) const UNNAMED: &str = "[kernel]";

@@ -179,22 +179,29 @@ fn without_btf_it_falls_back_to_perf() {
 #[ignore = "for the virtual machine"]
 fn without_sched_exit_tp_waits_still_have_stacks_reasons_and_wakers() {
     in_guest(&["bpf", "perf"], |live| {
-        let run = live.run("task-state -S -g --than 90ms", &format!("exec {WORKLOAD} sleep 3 100"));
-        assert_eq!(run.stderr.contains("no sched_exit_tp"), live.backend == "bpf", "{run:?}");
-        let waits = run.rows().of("outlier").with("reason", "timer").0;
-        let is_whole = |stack: String| {
-            ["hrtimer_nanosleep", "workload::main", "_start"]
-                .iter()
-                .all(|name| stack.contains(name))
-        };
-        assert!(
-            waits.len() == 3
-                && waits
+        for has_kprobes in [true, false] {
+            let hide = if has_kprobes {
+                ""
+            } else {
+                "mount -t tmpfs none /sys/bus/event_source/devices/kprobe/ &&"
+            };
+            let options = format!("-S -g --than 90ms --backend {} --format json", live.backend);
+            let line = format!("{hide} exec {PROF} task-state {options} {WORKLOAD} sleep 3 100");
+            let run = finish(Command::new("unshare").args(["-m", "sh", "-c", &line]));
+            let takes_all = live.backend == "bpf" && !has_kprobes;
+            assert_eq!(run.stderr.contains("at every switch"), takes_all, "{run:?}");
+            let waits = run.rows().of("outlier").with("reason", "timer").0;
+            let is_whole = |stack: String| {
+                ["hrtimer_nanosleep", "workload::main", "_start"]
                     .iter()
-                    .all(|wait| is_whole(wait["stack"].to_string())
-                        && wait["waker"]["kind"] == "timer"),
-            "{run:?}"
-        );
+                    .all(|name| stack.contains(name))
+                    && !stack.contains("finish_task_switch")
+            };
+            let is_right = |wait: &serde_json::Value| {
+                is_whole(wait["stack"].to_string()) && wait["waker"]["kind"] == "timer"
+            };
+            assert!(waits.len() == 3 && waits.iter().all(is_right), "{run:?}");
+        }
     });
 }
 

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use std::sync::mpsc::channel;
 
 use prof_core::stay::Stay;
-use prof_core::summing::Sum;
+use prof_core::summing::{Allowance, Sum};
 use prof_core::{
     Batch, Context, Device, Error, Filter, Kind, Nanos, Outcome, Pid, Producers, Setup, State, Tid,
 };
@@ -22,6 +22,10 @@ use crate::harness::{Live, MILLISECOND, PROF, Running, WORKLOAD, finish, gated};
 use crate::programs::Programs;
 
 const SUMMED: &str = "were summed";
+
+fn is_emulated() -> bool {
+    std::fs::read_to_string("/proc/cmdline").unwrap().contains("prof_test_vm")
+}
 
 /// One thread's stays and sums.
 #[derive(Debug, Default)]
@@ -48,7 +52,7 @@ impl Device for Accountant {
 
     fn filter(&self) -> Filter {
         let mut filter = Filter::default();
-        filter.summing = Some(Nanos::NEVER);
+        filter.summing = Some(Allowance::ANY);
         filter
     }
 
@@ -76,13 +80,9 @@ impl Device for Accountant {
 #[test]
 fn stays_and_sums_cover_each_threads_time_once_and_count_its_sleeps_as_the_kernel_does() {
     let Some(_live) = Live::take_turn("bpf") else { return };
-    let is_emulated = std::fs::read_to_string("/proc/cmdline").unwrap().contains("prof_test_vm");
-    let loads = if is_emulated {
-        ["crowd 2 40 5", "crowd 40 40 5"]
-    } else {
-        ["crowd 2 400 30", "crowd 200 1500 30"]
-    };
-    for load in loads.into_iter().chain(["handoff 3000"]) {
+    let crowd = format!("crowd {} 1200 30", if is_emulated() { 32 } else { 200 });
+    let mut summed = 0;
+    for load in ["crowd 2 400 30", &crowd, "handoff 3000"] {
         let workload = gated(load);
         let scope = Scope::attached(vec![Pid(workload.process.pid())], Vec::new(), true);
         let (mut reports, (starter, started), accountant) =
@@ -116,9 +116,9 @@ fn stays_and_sums_cover_each_threads_time_once_and_count_its_sleeps_as_the_kerne
             breaks += own.breaks;
         }
         assert!(breaks <= 2 * hidden.sum("events"), "{load}: {breaks} breaks, {hidden:?}");
-        let summed: u64 = seen.values().map(|own| own.summed).sum();
-        assert!(summed > 0 || !load.starts_with("crowd 2 "), "{load}: {seen:?}");
+        summed += seen.values().map(|own| own.summed).sum::<u64>();
     }
+    assert!(summed > 1_000, "{summed}");
 }
 
 /// The time that the busy threads waited for the holder's sleep.
@@ -133,7 +133,9 @@ fn stall(rows: &Rows) -> Rows {
 #[test]
 fn a_stall_among_busy_threads_is_found_with_its_stack_and_exact_turns_summing_off() {
     let Some(live) = Live::take_turn("bpf") else { return };
-    for (options, pairs) in [("", 2), ("", 300), ("--exact -m 4096", 1)] {
+    for (options, pairs) in
+        [("", 2), ("", if is_emulated() { 16 } else { 300 }), ("--exact -m 4096", 1)]
+    {
         let output =
             live.run(&format!("why {options}"), &format!("exec {WORKLOAD} crowd {pairs} 1000 300"));
         let (rows, is_exact) = (output.rows(), !options.is_empty());

@@ -6,6 +6,7 @@ use prof_core::report::Report;
 use prof_core::sched::{CPU_SAMPLE, FOLLOWED, HANDOVER, SWITCH_IN, SWITCH_OUT, WAKEUP, WAKING};
 use prof_core::source::{Needs, Origin};
 use prof_core::stack::{Sampling, StackNeeds};
+use prof_core::summing::Allowance;
 use prof_core::{Batch, Context, Device, Engine, Filter, Graph, Kind, Nanos, Outcome, Plan, Setup};
 use prof_sources::internal::Requirement::{self, *};
 use prof_sources::{Backend, KernelCatalog};
@@ -141,7 +142,7 @@ impl Feature {
         let has_stacks = stacks.waits_over.is_some() || stacks.sampling.is_some();
         (stacks.user, stacks.kernel) = (has_stacks, has_stacks);
         filter.reasons = kinds.contains(&WAKING);
-        filter.summing = kinds.contains(&HANDOVER).then_some(Nanos::NEVER);
+        filter.summing = kinds.contains(&HANDOVER).then_some(Allowance::ANY);
         Ok(Request { kinds, origin, filter })
     }
 }

@@ -5,9 +5,10 @@ use std::rc::Rc;
 
 use prof_core::select::{EventList, Selection};
 use prof_core::stay::{Stay, StayRequest};
+use prof_core::summing::Allowance;
 use prof_core::{
-    Batch, Context, Device, Error, Filter, Follow, Kind, Nanos, Outcome, Producer, Producers,
-    Setup, State, sched,
+    Batch, Context, Device, Error, Filter, Follow, Kind, Outcome, Producer, Producers, Setup,
+    State, sched,
 };
 use prof_sources::internal::Available;
 use prof_sources::{Header, Input};
@@ -100,7 +101,7 @@ impl Device for Subscriber {
     fn filter(&self) -> Filter {
         let mut filter = Filter::default();
         (filter.every_cpu, filter.reasons) = (true, true);
-        filter.summing = self.takes_sums.then_some(Nanos::NEVER);
+        filter.summing = self.takes_sums.then_some(Allowance::ANY);
         filter.stacks =
             self.file.as_ref().map_or(self.options.stack_needs(), |(header, _)| header.stacks());
         filter

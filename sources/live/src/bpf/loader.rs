@@ -85,6 +85,12 @@ impl Loader {
         self.load(name, Hook::PerfEvent)
     }
 
+    /// Loads a program that a kprobe's perf event can run.
+    pub(crate) fn load_for_kprobe(&mut self, name: &'static str) -> Result<&OwnedFd> {
+        self.load(name, Hook::Kprobe)?;
+        self.ebpf.program(name)
+    }
+
     /// Loads a program for [`attach_uprobes`](super::attach_uprobes).
     pub(crate) fn load_for_uprobes(&mut self, name: &'static str) -> Result<()> {
         self.load(name, Hook::Uprobes)

@@ -141,6 +141,7 @@ pub(super) enum Hook {
     Tracepoint(u32),
     Iterator(u32),
     PerfEvent,
+    Kprobe,
     Uprobes,
 }
 
@@ -159,6 +160,7 @@ pub(super) fn load_program(
         Hook::Tracepoint(id) => (BPF_PROG_TYPE_TRACING, BPF_TRACE_RAW_TP as u32, id),
         Hook::Iterator(id) => (BPF_PROG_TYPE_TRACING, BPF_TRACE_ITER as u32, id),
         Hook::PerfEvent => (BPF_PROG_TYPE_PERF_EVENT, 0, 0),
+        Hook::Kprobe => (BPF_PROG_TYPE_KPROBE, 0, 0),
         Hook::Uprobes => (BPF_PROG_TYPE_KPROBE, BPF_TRACE_UPROBE_MULTI as u32, 0),
     };
     let functions = function.func_info.func_info_bytes();

@@ -84,6 +84,14 @@ impl EventPlan {
         plan
     }
 
+    /// A probe on a function of the kernel's.
+    pub(crate) fn kprobe(function: &str, on_return: bool) -> Result<Self> {
+        let pmu = Pmu::find("kprobe")?;
+        let config = if on_return { pmu.on_return } else { 0 };
+        let plan = Self::new(&format!("a probe on {function}"), pmu.number, config);
+        Ok(Self { target: Some(CString::new(function)?), ..plan })
+    }
+
     /// A probe at this offset in a program's file.
     pub(crate) fn uprobe(
         function: &str,

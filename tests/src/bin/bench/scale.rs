@@ -28,7 +28,8 @@ pub(crate) fn run(rounds: usize) {
         let is_switch = |record: &&Record| matches!(record.what, RecordData::Switch { .. });
         let switches = buffers.iter().flatten().filter(is_switch).count() as u64;
         let bits = (end.0 * SWITCHES_IN_TICK * u64::from(threads) / switches).ilog2() as u8;
-        let pace = Pace::default().max(Pace { tick_bits: bits, stack_bits: bits });
+        let bits = bits.max(Pace::default().tick_bits);
+        let pace = Pace { tick_bits: bits, stack_bits: bits };
         let sums = summed(&buffers, pace);
         let best = |time: &dyn Fn() -> f64| percentile((0..rounds).map(|_| time()).collect(), 0.05);
         let [ordering, states, chains] = [

@@ -6,8 +6,6 @@ mod calls;
 mod cost;
 mod exits;
 
-use std::ffi::CString;
-
 use anyhow::{Result, bail};
 use perf_event_open_sys::bindings as abi;
 use prof_core::source::{Origin, Role, Subscription};
@@ -98,12 +96,7 @@ fn site_fields(role: Role) -> FieldWriter {
 
 fn plan(origin: &Origin) -> Result<EventPlan> {
     let mut plan = match origin {
-        Origin::Kprobe { function, on_return } => {
-            let pmu = Pmu::find("kprobe")?;
-            let config = if *on_return { pmu.on_return } else { 0 };
-            let plan = EventPlan::new(&format!("a probe on {function}"), pmu.number, config);
-            EventPlan { target: Some(CString::new(&**function)?), ..plan }
-        }
+        Origin::Kprobe { function, on_return } => EventPlan::kprobe(function, *on_return)?,
         Origin::Uprobe { function, file, on_return } => {
             let offset = binary::locate(function, file, *on_return)?;
             EventPlan::uprobe(function, file, offset, *on_return)?

@@ -9,6 +9,7 @@ use prof_kernel::{Scope, host};
 use super::by_call::{call_classes, call_uses};
 use super::objects::{self, SURVEY};
 use super::percpu::PreemptCount;
+use super::resuming::Resuming;
 use super::shared::limit::{
     CONNECTIONS, ENDPOINTS, INDEX_BITS, PYTHON_CODES, SEGMENTS, THREAD_NOTES, TID_BITS,
 };
@@ -57,22 +58,25 @@ const TRAFFIC_GROUPS: [Group; 2] = [
 
 pub(super) const CENSUS: &str = "census";
 pub(super) const SAMPLE: &str = "sample";
-const RESUMING: &str = "sched_exit_tp";
 
+#[derive(Clone, Copy)]
 pub(super) struct Sizes {
     pub(super) cpus: usize,
     pub(super) slots: usize,
     pub(super) wake_level: usize,
     pub(super) burst_places: usize,
     pub(super) stack_bytes: usize,
+    /// That is divided by this if only some waits have their stacks taken.
+    pub(super) thrift: usize,
     pub(super) traffic_bytes: usize,
 }
 
 pub(super) struct Loaded {
     pub(super) ebpf: Ebpf,
-    /// The programs are named after their tracepoints.
+    /// The names of the programs.
     pub(super) attached: Vec<&'static str>,
     pub(super) scope_words: usize,
+    pub(super) resuming: Option<Resuming>,
 }
 
 pub(super) fn load(
@@ -85,8 +89,15 @@ pub(super) fn load(
     let raw_types =
         read_kernel_types().with_context(|| format!("the kernel has no BTF: {KERNEL_TYPES}"))?;
     let stacks = needs.stacks;
-    let wait_moment = stacks.waits_over.map_or(moment::NEVER, |_| wait_moment(&raw_types, notes));
-    settings.wait_stacks = wait_moment as u8;
+    let resuming = stacks.waits_over.and_then(|_| Resuming::find(&raw_types));
+    let mut sizes = *sizes;
+    if resuming.is_some() {
+        settings.wait_stacks = moment::RESUMING as u8;
+        sizes.stack_bytes /= sizes.thrift;
+    } else if stacks.waits_over.is_some() {
+        settings.wait_stacks = moment::LEAVING as u8;
+        notes.push(Resuming::LACK.into());
+    }
     let has_traffic = traffic::kind(needs).is_some();
     settings.traffic = has_traffic.into();
     if needs.wakers || settings.objects != 0 || has_traffic {
@@ -153,8 +164,8 @@ pub(super) fn load(
     let mut loader = Loader::new(object, types, bytemuck::bytes_of(&settings), &entries)?;
 
     let mut attached = tracepoints(scope, needs);
-    attached.extend((wait_moment == moment::RESUMING).then_some(RESUMING));
     optional_hooks.iter().chain(&attached).try_for_each(|name| loader.attach_to(name, name))?;
+    attached.extend(resuming.as_ref().map(|hook| hook.attach(&mut loader)).transpose()?);
     loader.load_iterator(CENSUS)?;
     if has_objects {
         loader.load_iterator(SURVEY)?;
@@ -169,15 +180,11 @@ pub(super) fn load(
         loader.load_sampler(SAMPLE)?;
     }
     gates::load(&mut loader, needs)?;
-    Ok(Loaded { ebpf: loader.finish(), attached, scope_words: scope_bits as usize / 64 })
+    Ok(Loaded { ebpf: loader.finish(), attached, scope_words: scope_bits as usize / 64, resuming })
 }
 
-fn has_tracepoint(types: &[u8], name: &str) -> bool {
+pub(super) fn has_tracepoint(types: &[u8], name: &str) -> bool {
     memchr::memmem::rfind(types, format!("btf_trace_{name}\0").as_bytes()).is_some()
-}
-
-pub(crate) fn has_resuming_hook(types: &[u8]) -> bool {
-    has_tracepoint(types, RESUMING)
 }
 
 fn available_hooks(groups: &[Group], types: &[u8], notes: &mut Vec<String>) -> Vec<&'static str> {
@@ -192,17 +199,6 @@ fn available_hooks(groups: &[Group], types: &[u8], notes: &mut Vec<String>) -> V
         }
     }
     hooks
-}
-
-/// Only on resuming is it known whether a wait was long enough for its stack to matter.
-fn wait_moment(types: &[u8], notes: &mut Vec<String>) -> u32 {
-    if has_resuming_hook(types) {
-        return moment::RESUMING;
-    }
-    notes.push(format!(
-        "this kernel has no {RESUMING}, so a stack is taken at every switch, which costs more"
-    ));
-    moment::LEAVING
 }
 
 fn tracepoints(scope: &Scope, needs: &Needs) -> Vec<&'static str> {
@@ -227,7 +223,7 @@ fn settings(scope: &Scope, needs: &Needs, sizes: &Sizes) -> Result<Settings> {
     settings.traffic_level = sizes.traffic_bytes as u32 / 8;
     settings.subscriptions = needs.subscriptions.len() as u32;
     settings.burst_places = sizes.burst_places as u32;
-    settings.longest_summed = needs.summing.unwrap_or_default().0;
+    settings.longest_summed = needs.summing.map_or(0, |allowance| allowance.longest.0);
     settings.wake_level = sizes.wake_level as u32;
     // Whether a wait has an object depends on when it began.
     let switch_outs = if objects::are_wanted(needs) { StateSet::ALL } else { needs.switch_outs };

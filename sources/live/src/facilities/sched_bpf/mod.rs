@@ -10,6 +10,7 @@ mod load;
 mod objects;
 mod percpu;
 mod python;
+mod resuming;
 mod rings;
 mod shared;
 mod stacks;
@@ -36,10 +37,11 @@ use cgroups::ChosenCgroups;
 use counting::Counting;
 use decode::SLOT_WORDS;
 pub(crate) use gates::ProbeGate;
-pub(crate) use load::has_resuming_hook;
 use load::{Loaded, Sizes};
 use objects::Objects;
 use python::Pythons;
+use resuming::Resuming;
+pub(crate) use resuming::has_resuming_hook;
 use rings::{RING_WORDS, Rings, SLACK};
 use shared::Notice;
 use shared::limit::TID_BITS;
@@ -91,6 +93,7 @@ impl Facility for SchedBpf {
 struct BpfFeed {
     ebpf: Ebpf,
     attached: Vec<&'static str>,
+    _resuming: Option<Resuming>,
     rings: Rings,
     notices: RingBuffer,
     stacks: RingBuffer,
@@ -118,7 +121,9 @@ fn open(
     let cpus = host::possible_cpus()?.iter().last().map_or(1, |last| last.index() + 1);
     let burst_places = summing::places(needs, cpus);
     // A run that sums sends a bounded stream of stacks, and its buffers may be taken for good.
-    let thrift = if burst_places > 0 && cpus <= 8 && settings.pages.is_none() { 4 } else { 1 };
+    let is_eager = needs.summing.is_some_and(|allowance| allowance.is_eager);
+    let thrift =
+        if burst_places > 0 && is_eager && cpus <= 8 && settings.pages.is_none() { 4 } else { 1 };
     let only_counts = counting::replaces_stream(scope, needs);
     let ring_bytes = if only_counts { EXIT_RING_BYTES } else { DEFAULT_RING_BYTES };
     let slots = settings.buffer_bytes(ring_bytes, cpus) / (SLOT_WORDS * size_of::<u64>());
@@ -127,10 +132,11 @@ fn open(
         slots,
         wake_level: settings.wake_level(slots),
         burst_places,
-        stack_bytes: settings.stack_bytes(1) / thrift,
+        stack_bytes: settings.stack_bytes(1),
+        thrift,
         traffic_bytes: (4 * settings.buffer_bytes(DEFAULT_RING_BYTES, 1) / thrift).min(1 << 30),
     };
-    let Loaded { ebpf, attached, scope_words } =
+    let Loaded { ebpf, attached, scope_words, resuming } =
         bpf::with_memory_returned(|| load::load(scope, needs, &sizes, notes))?;
 
     let rings = Rings {
@@ -151,6 +157,7 @@ fn open(
     let mut feed = BpfFeed {
         ebpf,
         attached,
+        _resuming: resuming,
         rings,
         notices,
         stacks,

@@ -104,11 +104,10 @@ INLINE u64 resumed_at(struct task_struct *task)
 }
 
 /* The thread is back, and has not yet returned from the calls that it waited in. */
-SEC("tp_btf/sched_exit_tp")
-int sched_exit_tp(u64 *arguments)
+INLINE int resume(void *context)
 {
     struct task_struct *task = bpf_get_current_task_btf();
-    if (!(u8)arguments[0] || !task->pid)
+    if (!task->pid)
         return 0;
     bool watched = is_watched(task);
     if (settings.all_switches || (settings.switch_ins && watched))
@@ -117,9 +116,22 @@ int sched_exit_tp(u64 *arguments)
         return 0;
     /* In a run that sums, the wakeup has decided. */
     if (SUMS_STAYS ? is_waiting(task->pid) : has_waited(task->pid, resumed_at(task), settings.stack_threshold))
-        send_stack(arguments, RESUMING, task->pid, 0);
+        send_stack(context, RESUMING, task->pid, 0);
     note_waiting(task->pid, NOT_WAITING);
     return 0;
+}
+
+SEC("tp_btf/sched_exit_tp")
+int sched_exit_tp(u64 *arguments)
+{
+    return (u8)arguments[0] ? resume(arguments) : 0;
+}
+
+/* For a kernel that lacks that tracepoint. */
+SEC("kprobe")
+int after_switch(void *context)
+{
+    return resume(context);
 }
 
 SEC("perf_event")

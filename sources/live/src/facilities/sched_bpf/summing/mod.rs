@@ -43,10 +43,11 @@ pub(super) struct Summing {
     /// The round's buffer for sums. Being last, it loses ties.
     buffer: usize,
     pacer: Pacer,
+    frenzy: u64,
     /// What the programs go by.
     setting: (Pace, bool),
-    /// The pace before the latest change, and when every CPU had heard of that.
-    former: (Pace, Nanos),
+    /// The bits of the longest tick before the latest change, and when every CPU had heard of that.
+    former: (u8, Nanos),
     horizon: Nanos,
     /// prof's time on CPUs so far.
     spent: Nanos,
@@ -62,13 +63,12 @@ fn id_of(burst: &Burst) -> (u64, u32, u8) {
 impl Summing {
     pub(super) fn open(ebpf: &Ebpf, needs: &Needs, cpus: usize) -> Result<Option<Self>> {
         let places = places(needs, cpus);
-        if places == 0 {
-            return Ok(None);
-        }
+        let Some(allowance) = needs.summing.filter(|_| places > 0) else { return Ok(None) };
         Ok(Some(Self {
             table: ebpf.share("bursts", (places + cpus) * BURST_WORDS)?,
             buffer: buffer_of(Cpu(cpus as u16)),
-            pacer: Pacer::new(host::online_cpus()?.iter().count(), host::now()),
+            pacer: Pacer::new(host::online_cpus()?.iter().count(), allowance, host::now()),
+            frenzy: if allowance.is_eager { FRENZY } else { u32::MAX.into() },
             setting: Default::default(),
             former: Default::default(),
             horizon: Nanos(0),
@@ -81,7 +81,7 @@ impl Summing {
     /// Until this is first called, the programs sum nothing.
     pub(super) fn announce(&self, rings: &Rings) {
         let (pace, is_thrifty) = self.setting;
-        let switches = if is_thrifty { FEWEST_SWITCHES.into() } else { FRENZY };
+        let switches = if is_thrifty { FEWEST_SWITCHES.into() } else { self.frenzy };
         // The floor comes first, so that a longer tick reaches no stay that has been passed on.
         let words = [
             (word!(Ring, tick_floor), self.horizon.0),
@@ -98,8 +98,11 @@ impl Summing {
     pub(super) fn drain(&mut self, rings: &mut Rings, stacks: u64, sink: &mut Sink) {
         let (pace, (former, changed_at)) = (self.setting.0, self.former);
         let tick = pace.tick_of(sink.started - SLACK);
-        let tick =
-            if tick > changed_at { tick } else { former.max(pace).tick_of(sink.started - SLACK) };
+        let tick = if tick > changed_at {
+            tick
+        } else {
+            Pace { tick_bits: former.max(pace.tick_bits), ..pace }.tick_of(sink.started - SLACK)
+        };
         self.horizon = self.horizon.max(tick);
         sink.round.watermark = sink.round.watermark.min(self.horizon - Nanos(1));
 
@@ -160,12 +163,9 @@ impl Summing {
                 if self.setting.1 { "thriftily" } else { "only in a frenzy" }
             );
         }
-        if before.0 != pace {
-            let is_settled = self.horizon > self.former.1;
-            self.former = (
-                if is_settled { before.0 } else { before.0.max(self.former.0) },
-                host::now() + SLACK,
-            );
+        if before.0.tick_bits != pace.tick_bits {
+            let unsettled = if self.horizon > self.former.1 { 0 } else { self.former.0 };
+            self.former = (before.0.tick_bits.max(unsettled), host::now() + SLACK);
         }
         // A flight recorder's window may start at any time.
         if before.0 != pace || pace != Pace::default() {

@@ -4,7 +4,7 @@
 //! so far, since reading symbols takes time too.
 
 use prof_core::Nanos;
-use prof_core::summing::Pace;
+use prof_core::summing::{Allowance, Pace};
 
 /// What the programs have done since the pacer last looked.
 #[derive(Clone, Copy, Default)]
@@ -36,10 +36,17 @@ const WINDOW: Nanos = Nanos::millis(500);
 const MAX_TICK_BITS: u8 = 30;
 const MAX_STACK_BITS: u8 = 38;
 const MAX_STEP: u32 = 4;
+const MAX_PERCENT: u64 = 50;
+const TICKS_IN_LONG_WAIT: u64 = 32;
+/// With longer ticks, some stalls of event loops are missed.
+const MAX_THRIFTY_BITS: u8 = 22;
 
 pub(super) struct Pacer {
     /// Of one CPU.
     budget_percent: u64,
+    is_eager: bool,
+    /// The finest, while it is thrifty.
+    thrifty_pace: Pace,
     pub(super) pace: Pace,
     /// Otherwise only threads that switch in a frenzy have their stays summed.
     pub(super) is_thrifty: bool,
@@ -50,11 +57,27 @@ pub(super) struct Pacer {
 }
 
 impl Pacer {
-    /// The budget is 3% of the machine, within what is worth saving and what one thread can do.
-    pub(super) fn new(cpus: usize, now: Nanos) -> Self {
-        let (budget_percent, (pace, is_thrifty, so_far)) =
-            ((3 * cpus as u64).clamp(10, 50), Default::default());
-        Self { budget_percent, pace, is_thrifty, since: now, so_far, spent_percent: 0 }
+    /// An eager one has 3% of the machine, within what is worth saving and what one thread can do.
+    pub(super) fn new(cpus: usize, Allowance { longest, is_eager }: Allowance, now: Nanos) -> Self {
+        let budget_percent =
+            if is_eager { (3 * cpus as u64).clamp(10, MAX_PERCENT) } else { MAX_PERCENT };
+        let (pace, is_thrifty, so_far) = (Pace::default(), false, Work::default());
+        // Whoever wants only long waits needs no fine sample of the short ones.
+        let wants_all = longest == Nanos::NEVER;
+        let bits =
+            if wants_all { 0 } else { (longest.0 / TICKS_IN_LONG_WAIT).max(1).ilog2() as u8 };
+        let bits = bits.clamp(pace.tick_bits, MAX_THRIFTY_BITS);
+        let thrifty_pace = Pace { tick_bits: bits, stack_bits: bits };
+        Self {
+            budget_percent,
+            is_eager,
+            thrifty_pace,
+            pace,
+            is_thrifty,
+            since: now,
+            so_far,
+            spent_percent: 0,
+        }
     }
 
     pub(super) fn observe(&mut self, now: Nanos, work: Work) {
@@ -73,20 +96,25 @@ impl Pacer {
             if elapsed < window { 0 } else { spent.0.min(share(self.spent_percent, window)) };
         let cost = lasting.clamp(counted, MAX_CORRECTION * counted);
         let is_overloaded = cost > budget || work.is_behind && counted > budget / MAX_CORRECTION;
+        let thrift_percent = if self.is_eager { THRIFT_PERCENT } else { self.budget_percent };
+        let is_wasteful = self.is_eager && events > share(thrift_percent, THRIFT_WINDOW);
 
-        if !self.is_thrifty && (events > share(THRIFT_PERCENT, THRIFT_WINDOW) || is_overloaded) {
-            self.is_thrifty = true;
-        } else if work.has_lost_stacks && self.pace != Pace::default() {
+        if !self.is_thrifty && (is_wasteful || is_overloaded) {
+            (self.is_thrifty, self.pace) = (true, self.thrifty_pace);
+        } else if work.has_lost_stacks && self.pace != self.thrifty_pace && self.is_thrifty {
             self.pace.stack_bits = MAX_STACK_BITS.min(self.pace.stack_bits + 1);
         } else if is_overloaded {
             let excess = cost / share(self.budget_percent, self.pace.tick());
             let steps = (excess + 1).next_power_of_two().ilog2().clamp(1, MAX_STEP) as u8;
-            self.pace.tick_bits = MAX_TICK_BITS.min(self.pace.tick_bits + steps);
-            self.pace.stack_bits = MAX_STACK_BITS.min(self.pace.stack_bits + steps);
+            self.coarsen(steps, stacks * STACK_COST > events / 2 || summed > records);
         } else if elapsed < window {
             return;
-        } else if self.pace == Pace::default() {
-            self.is_thrifty &= (events + summed * RECORD_COST) * 2 > share(THRIFT_PERCENT, window);
+        } else if !self.is_thrifty || self.pace == self.thrifty_pace {
+            if (events + summed * RECORD_COST) * 2 <= share(thrift_percent, window)
+                && cost < budget / 4
+            {
+                (self.is_thrifty, self.pace) = (false, Pace::default());
+            }
         } else {
             // Half the tick doubles the cost at most, and nothing costs more than taking every wait.
             let at_most = (records + summed)
@@ -102,12 +130,24 @@ impl Pacer {
         (self.since, self.so_far) = (now, Work::default());
     }
 
+    /// Threads outside the scope have only events, and must not cost those in it their stacks.
+    fn coarsen(&mut self, steps: u8, is_scope_busy: bool) {
+        let Pace { tick_bits, stack_bits } = &mut self.pace;
+        if !is_scope_busy || *stack_bits >= *tick_bits {
+            *tick_bits = MAX_TICK_BITS.min(*tick_bits + steps);
+        }
+        if is_scope_busy {
+            *stack_bits = MAX_STACK_BITS.min(*stack_bits + steps);
+        }
+    }
+
     /// There is room for this many times the work.
     fn refine(&mut self, room: u64) {
         let (steps, finest) =
-            ((2 * room).max(1).ilog2().min(MAX_STEP) as u8, Pace::default().tick_bits);
-        self.pace.stack_bits = finest.max(self.pace.stack_bits - steps);
-        self.pace.tick_bits = self.pace.tick_bits.min(self.pace.stack_bits);
+            ((2 * room).max(1).ilog2().min(MAX_STEP) as u8, self.thrifty_pace.tick_bits);
+        let Pace { tick_bits, stack_bits } = self.pace;
+        self.pace.stack_bits = finest.max(stack_bits - steps);
+        self.pace.tick_bits = finest.max(tick_bits.min(tick_bits.max(stack_bits) - steps));
     }
 }
 
@@ -124,7 +164,7 @@ mod tests {
 
     impl Machine {
         fn new(cpus: usize, slowness: u64) -> Self {
-            Self { pacer: Pacer::new(cpus, Nanos(0)), now: Nanos(0), slowness }
+            Self { pacer: Pacer::new(cpus, Allowance::ANY, Nanos(0)), now: Nanos(0), slowness }
         }
 
         /// Has threads each sleep so often for ten seconds. Returns prof's last cost, in percent.
@@ -167,6 +207,36 @@ mod tests {
         let mut machine = Machine::new(2, 1);
         machine.run(4, 100_000);
         assert_eq!(machine.setting(), (true, Pace::default()));
+    }
+
+    #[test]
+    fn the_allowance_says_how_soon_and_how_coarsely() {
+        let setting = |allowance, sleeps| {
+            let mut machine =
+                Machine { pacer: Pacer::new(2, allowance, Nanos(0)), ..Machine::new(2, 1) };
+            machine.run(2, sleeps);
+            (machine.pacer.is_thrifty, machine.pacer.pace.tick_bits)
+        };
+        let (reluctant, guard) =
+            (Allowance { is_eager: false, ..Allowance::ANY }, Allowance::up_to(Nanos::millis(200)));
+        assert_eq!(
+            [setting(reluctant, 100_000), setting(reluctant, 1_000_000)],
+            [(false, 20), (true, 20)]
+        );
+        assert_eq!([setting(guard, 1_000), setting(guard, 100_000)], [(false, 20), (true, 22)]);
+    }
+
+    #[test]
+    fn busy_strangers_lengthen_the_tick_and_leave_the_stacks() {
+        let mut pacer = Pacer::new(64, Allowance::ANY, Nanos(0));
+        for round in 1..100 {
+            let records = 5_000 * Nanos::millis(100).0 / pacer.pace.tick().0;
+            pacer.observe(
+                Nanos::millis(100 * round),
+                Work { records, stacks: 50, ..Work::default() },
+            );
+        }
+        assert_eq!(pacer.pace, Pace { tick_bits: 22, ..Pace::default() });
     }
 
     #[test]

@@ -367,6 +367,7 @@ impl WaitGraph {
         let Event { time, thread: id, .. } = *event;
         if event.kind == sched::PACE {
             self.attribution.pace = batch.payload(event).unwrap_or_default();
+            self.attribution.begin_summing();
             // Threads outside the scope can lengthen the ticks, which alone changes nothing here.
             if self.attribution.pace.stack_tick() > StackNeeds::TICK {
                 self.times.note_pace(self.attribution.pace);

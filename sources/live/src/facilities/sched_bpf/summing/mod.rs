@@ -44,6 +44,8 @@ pub(super) struct Summing {
     buffer: usize,
     pacer: Pacer,
     frenzy: u64,
+    /// The devices can keep less history once they know that busy threads will be summed.
+    must_tell_pace: bool,
     /// What the programs go by.
     setting: (Pace, bool),
     /// The bits of the longest tick before the latest change, and when every CPU had heard of that.
@@ -69,6 +71,7 @@ impl Summing {
             buffer: buffer_of(Cpu(cpus as u16)),
             pacer: Pacer::new(host::online_cpus()?.iter().count(), allowance, host::now()),
             frenzy: if allowance.is_eager { FRENZY } else { u32::MAX.into() },
+            must_tell_pace: allowance.is_eager,
             setting: Default::default(),
             former: Default::default(),
             horizon: Nanos(0),
@@ -168,7 +171,7 @@ impl Summing {
             self.former = (before.0.tick_bits.max(unsettled), host::now() + SLACK);
         }
         // A flight recorder's window may start at any time.
-        if before.0 != pace || pace != Pace::default() {
+        if std::mem::take(&mut self.must_tell_pace) || before.0 != pace || pace != Pace::default() {
             sink.round
                 .push(SHARED_BUFFER, Record::new(sink.started, Cpu(0), RecordData::Pace(pace)));
         }

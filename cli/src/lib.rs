@@ -52,6 +52,12 @@ fn dispatch() -> Result<u8> {
             print_reports(&prof_session::guard::list(&arguments.folder)?, arguments.format)
                 .map(|()| 0)
         }
+        Action::Fields(events) => {
+            print_reports(&inspect::fields_of(&events)?, Format::Text).map(|()| 0)
+        }
+        Action::Usdt(arguments) => {
+            print_reports(&arguments.reports()?, arguments.format).map(|()| 0)
+        }
         Action::Generate(options) => generate::run(options).map(|()| 0),
         Action::List(pattern) => {
             let mut reports = Vec::new();

@@ -56,6 +56,7 @@ pub(crate) fn run(config: RunConfig) -> Result<u8> {
             }
         }
     }
+    config.rate_limit.into_iter().for_each(|limit| limit.attach(&mut session));
     if config.is_open_ended && std::io::stderr().is_terminal() {
         session.add_sink(CtrlCHint);
     }

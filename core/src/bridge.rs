@@ -9,7 +9,7 @@ use crate::source::Origin;
 use crate::stack::{Frame, Frames, Stack, StackId};
 use crate::{
     Batch, Context, CpuSet, Device, Error, Event, Kind, Nanos, Offer, Schema, Setup, Thread,
-    ThreadId,
+    ThreadId, Tid,
 };
 
 /// Makes one profiler's devices.
@@ -30,6 +30,14 @@ pub trait Services: Output {
     fn share(&mut self, stack: Stack) -> StackId;
     fn frames(&mut self, stack: &Stack) -> Frames;
     fn blocked_frames(&mut self, thread: ThreadId) -> Frames;
+    /// For a caller that cannot report.
+    fn note(&self, text: String);
+    fn find_thread(&self, _: Tid) -> Option<Thread> {
+        None
+    }
+    fn kernel_symbol(&self, _: u64) -> Option<String> {
+        None
+    }
     fn name_late(&mut self, _: &Frame) -> Option<Frame> {
         None
     }
@@ -51,6 +59,9 @@ pub trait SetupServices: Output {
     fn take_event_limit(&mut self) -> Option<u64>;
     fn default_sample_hz(&self) -> Option<u32> {
         None
+    }
+    fn shorten_windows(&mut self, _: Nanos) -> Result<Option<Nanos>, Error> {
+        Err(Error::new("a plugin cannot change the run's windows"))
     }
 }
 

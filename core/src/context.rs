@@ -80,6 +80,12 @@ impl Context<'_> {
         self.services.name_late(frame).unwrap_or_else(|| Frame::marker(frame.name.clone()))
     }
 
+    /// The function of the running kernel that has this address. A note says once if no address can be named.
+    #[doc(hidden)]
+    pub fn kernel_symbol(&self, address: u64) -> Option<String> {
+        self.services.kernel_symbol(address)
+    }
+
     /// Whether any device consumes this kind.
     #[inline]
     pub fn is_wanted(&self, kind: Kind) -> bool {

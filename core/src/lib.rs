@@ -53,12 +53,18 @@ mod call_stack;
 mod context;
 #[doc(hidden)]
 pub mod counting;
+#[doc(hidden)]
+pub mod cpu_times;
 mod cpus;
 mod device;
+#[doc(hidden)]
+pub mod disk;
 mod distribution;
 mod engine;
 mod error;
 mod event;
+#[doc(hidden)]
+pub mod expression;
 mod follow;
 mod frame;
 #[doc(hidden)]
@@ -70,6 +76,7 @@ mod names;
 pub mod object;
 mod order;
 mod origin;
+mod priorities;
 mod producer;
 mod registry;
 pub mod report;
@@ -103,6 +110,8 @@ pub use follow::Follow;
 pub use names::{Comm, NameFilter};
 #[doc(hidden)]
 pub use order::Sorter;
+#[doc(hidden)]
+pub use priorities::Priorities;
 /// The former name of [`Producer`].
 #[deprecated = "use `Producer`"]
 pub use producer::Producer as Source;

@@ -6,10 +6,12 @@ use std::sync::{Mutex, PoisonError};
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, value_parser};
 
 use crate::bridge::Maker;
-use crate::{Device, Error, Producer, Schema};
+use crate::{CpuSet, Device, Error, Nanos, Producer, Schema, TypedTime};
 
 /// The id of `-N` among a source's options.
 pub(crate) const SOURCE_LIMIT: &str = "source-limit";
+/// The same for `-C`.
+pub(crate) const SOURCE_CPUS: &str = "source-cpus";
 
 /// A kind of device, with a name and options. See [`register_profiler!`](crate::register_profiler).
 pub struct Profiler {
@@ -60,8 +62,15 @@ impl Profiler {
         let command = command.args_override_self(true).args([
             Arg::new(SOURCE_LIMIT).short('N').long("exit-N").value_parser(limit),
             Arg::new("mmap-pages").short('m').long("mmap-pages").value_parser(value_parser!(u32)),
-            Arg::new("order").long("order").action(ArgAction::SetTrue),
+            Arg::new(SOURCE_CPUS).short('C').long("cpus").value_parser(value_parser!(CpuSet)),
+            Arg::new("watermark").long("watermark").value_parser(value_parser!(u8).range(0..=100)),
+            Arg::new("interval")
+                .short('i')
+                .long("interval")
+                .value_parser(|text: &str| TypedTime::parse(text, Nanos(1))),
         ]);
+        let flag = |name| Arg::new(name).long(name).action(ArgAction::SetTrue);
+        let command = command.args(["order", "ptrace", "inherit"].map(flag));
         command.try_get_matches_from(options).map_err(|error| self.refusal_as_source(&error))
     }
 

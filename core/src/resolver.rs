@@ -1,5 +1,7 @@
 //! Naming the stacks that events refer to.
 
+use std::cell::Cell;
+
 use crate::Thread;
 use crate::report::Output;
 use crate::stack::{Frame, Frames, Stack, StackId, StackNeeds};
@@ -21,7 +23,16 @@ pub trait Resolver {
     fn name_late(&mut self, frame: &Frame) -> Option<Frame> {
         None
     }
+
+    /// The kernel's function that has this address. It fails if no address can be named.
+    #[doc(hidden)]
+    #[allow(unused_variables)]
+    fn kernel_symbol(&self, address: u64) -> Result<Option<String>, &'static str> {
+        Err(NO_KERNEL)
+    }
 }
+
+const NO_KERNEL: &str = "a trace does not have the kernel's symbols";
 
 /// The stacks that undelivered events refer to.
 #[derive(Default)]
@@ -29,6 +40,7 @@ pub(crate) struct Stacks {
     held: Vec<Stack>,
     pub(crate) needs: StackNeeds,
     pub(crate) resolver: Option<Box<dyn Resolver>>,
+    has_lacked_symbols: Cell<bool>,
 }
 
 impl Stacks {
@@ -48,6 +60,16 @@ impl Stacks {
 
     pub(crate) fn frames(&mut self, stack: &Stack, notes: &mut dyn Output) -> Frames {
         self.resolver.as_mut().map(|resolver| resolver.resolve(stack, notes)).unwrap_or_default()
+    }
+
+    /// The error is a note, which it gives only once.
+    pub(crate) fn kernel_symbol(&self, address: u64) -> Result<Option<String>, String> {
+        match self.resolver.as_ref().map_or(Err(NO_KERNEL), |one| one.kernel_symbol(address)) {
+            Err(why) if !self.has_lacked_symbols.replace(true) => {
+                Err(format!("{why}, so its addresses stay numbers"))
+            }
+            outcome => Ok(outcome.unwrap_or(None)),
+        }
     }
 
     pub(crate) fn blocked(&mut self, thread: Thread, notes: &mut dyn Output) -> Frames {

@@ -3,7 +3,7 @@
 use crate::bridge::SetupServices;
 use crate::report::Report;
 use crate::source::Origin;
-use crate::{CpuSet, Error, Kind, Schema};
+use crate::{CpuSet, Error, Kind, Nanos, Schema};
 
 /// An event that one of a device's sources emits.
 #[derive(Clone, Copy, Debug)]
@@ -87,6 +87,12 @@ impl Setup<'_> {
     /// reads one. A device in a plugin gets `None`.
     pub fn default_sample_hz(&self) -> Option<u32> {
         self.0.default_sample_hz()
+    }
+
+    /// Has the run's windows be this long. Returns the length that the user chose, which the device must then keep to itself.
+    #[doc(hidden)]
+    pub fn shorten_windows(&mut self, length: Nanos) -> Result<Option<Nanos>, Error> {
+        self.0.shorten_windows(length)
     }
 
     /// Takes over the run's `-N`, for a device that counts what it shows and then closes itself.

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use prof_core::report::{Events, Listed, StackFields};
 use prof_core::stack::Frame;
-use prof_core::{Field, FieldType, FieldValue, Integer};
+use prof_core::{Field, FieldType, FieldValue, Integer, Nanos};
 
 use crate::harmless;
 use crate::stack_text::StackTexts;
@@ -59,7 +59,9 @@ pub(crate) fn write_text(
     for event in &events.listed {
         match events.within {
             Some(window) => {
-                write!(out, "  {:>14}", format!("+{}", stamps.span(event.time - window.start)))?
+                let sign = if event.time < window.start { '-' } else { '+' };
+                let offset = stamps.span(Nanos(event.time.0.abs_diff(window.start.0)));
+                write!(out, "  {:>14}", format!("{sign}{offset}"))?
             }
             None => out.write_all(stamps.line(event.time).as_bytes())?,
         }

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use prof_core::Buckets;
 use prof_core::report::{Column, ColumnType, Format, Report, Row};
-use serde::Serialize;
+use serde_json::{Value, json};
 
 use crate::cells;
 use crate::stamps::Stamps;
@@ -12,7 +12,6 @@ use crate::stamps::Stamps;
 const BAR_WIDTH: u128 = 40;
 
 /// One line of a histogram. Both ends belong to it.
-#[derive(Serialize)]
 pub(crate) struct Bin {
     low_ns: u64,
     /// `None` if it has no upper end.
@@ -25,6 +24,18 @@ pub(crate) const COLUMN: Column = Column::record(
     "histogram",
     &[Column::duration("low_ns"), Column::duration("high_ns"), Column::count("count")],
 );
+
+fn is_of_numbers(row: &Row) -> bool {
+    row.distribution().is_some_and(|distribution| distribution.is_of_numbers)
+}
+
+/// The value of that field.
+pub(crate) fn to_json(row: &Row, bins: &[Bin]) -> Value {
+    let [low, high] = if is_of_numbers(row) { ["low", "high"] } else { ["low_ns", "high_ns"] };
+    bins.iter()
+        .map(|bin| json!({ low: bin.low_ns, high: bin.high_ns, "count": bin.count }))
+        .collect()
+}
 
 /// Finds the rows that have a histogram, and remembers why others have none.
 #[derive(Default)]
@@ -102,6 +113,7 @@ pub(crate) fn draw(text: &mut String, stamps: &Stamps, row: &Row, bins: &[Bin]) 
     let most = bins.iter().map(|bin| bin.count).fold(1, u64::max);
     let count_width = most.to_string().len().max(8);
     let unit = if stamps.in_cycles { "cycles" } else { "nsecs" };
+    let unit = if is_of_numbers(row) { "value" } else { unit };
     // Writing to a string cannot fail.
     let _ = writeln!(text, "\n{}", caption(stamps, row));
     let _ =
@@ -137,7 +149,6 @@ fn caption(stamps: &Stamps, row: &Row) -> String {
 mod tests {
     use prof_core::report::{Cell, Layout, RowType, Style, Text};
     use prof_core::{Distribution, Nanos};
-    use serde_json::{Value, json};
 
     use super::*;
     use crate::Format::{Json, Text as Plain};

@@ -70,7 +70,7 @@ impl Renderer for JsonWriter {
         }
         let mut fields: Map<_, _> =
             row.json_fields().map(|(name, value)| (name.clone(), value.clone())).collect();
-        fields.entry(histogram::COLUMN.field).or_insert(json!(bins));
+        fields.entry(histogram::COLUMN.field).or_insert(histogram::to_json(row, bins));
         self.write_line(
             out,
             row.name(),

@@ -16,6 +16,7 @@ mod escape;
 mod events;
 mod flame;
 mod format;
+mod heatmap;
 mod histogram;
 mod json;
 mod lines;
@@ -41,7 +42,7 @@ pub use flame::Differential;
 pub use format::Format;
 pub use listing::{print_reports, write_reports};
 pub use printer::Printer;
-pub use stamps::{Stamps, Timestamps, rounded};
+pub use stamps::{ShownClock, Stamps, Timestamps, rounded};
 
 #[cfg(test)]
 mod tests;

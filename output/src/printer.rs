@@ -16,8 +16,8 @@ use crate::lines::WholeLines;
 use crate::loss::Losses;
 use crate::renderer::{Out, Renderer, RunEnd};
 use crate::stamps::Stamps;
-use crate::stream;
 use crate::text::TextWriter;
+use crate::{flame, heatmap, stream};
 
 /// Writes a run's reports, its flame graphs and its warning about lost events.
 pub struct Printer {
@@ -32,6 +32,11 @@ pub struct Printer {
     /// The first write that failed. Nothing is written after it.
     pub(crate) failure: Option<io::Error>,
     flames: Vec<FlameFiles>,
+    heatmap: Option<Destination>,
+    /// For the stacks that take the place of the report.
+    stamps: Option<Stamps>,
+    /// The end of the latest window, if the run has several.
+    window_end: Option<Nanos>,
     flame_failure: Option<anyhow::Error>,
 }
 
@@ -39,8 +44,25 @@ impl Printer {
     /// Writes to a file, or without one to standard output.
     pub fn open(path: Option<&Path>, format: Format, stamps: Stamps) -> Result<Self> {
         let losses = Losses::new(stamps.is_of_file);
-        let renderer = Some(format.renderer(stamps));
-        Ok(Self { has_report: true, ..Self::new(Destination::open(path)?, renderer, losses) })
+        let (renderer, stamps) = (Some(format.renderer(stamps.clone())), Some(stamps));
+        Ok(Self {
+            has_report: true,
+            stamps,
+            ..Self::new(Destination::open(path)?, renderer, losses)
+        })
+    }
+
+    /// Has each window's text replace that of the one before, and fit the terminal.
+    #[must_use]
+    pub fn redrawing(self) -> Self {
+        let Some(mut text) = self.stamps.clone().map(TextWriter::new) else { return self };
+        text.redraws = true;
+        Self { renderer: Some(Box::new(text)), ..self }
+    }
+
+    /// The run has several windows, so stacks that are printed start with their window's time.
+    pub fn expect_windows(&mut self) {
+        self.window_end = Some(Nanos(0));
     }
 
     /// For a run whose result is a file. Its few reports go to stderr as text.
@@ -73,6 +95,9 @@ impl Printer {
             has_report: false,
             failure: None,
             flames: Vec::new(),
+            heatmap: None,
+            stamps: None,
+            window_end: None,
             flame_failure: None,
         }
     }
@@ -90,13 +115,35 @@ impl Printer {
         self.failure.get_or_insert(io::ErrorKind::BrokenPipe.into());
     }
 
-    /// Fails if a flame graph's file could not be opened or written.
+    /// Fails if a picture's file could not be opened or written.
     pub fn check_flames(&mut self) -> Result<()> {
         self.flame_failure.take().map_or(Ok(()), Err)
     }
 
-    fn handle_flame(&mut self, report: &Report) -> Result<()> {
+    fn handle_picture(&mut self, report: &Report) -> Result<()> {
         match report {
+            Report::Heading(window, _) => self.window_end = self.window_end.and(Some(window.end)),
+            Report::HeatmapAhead(path) => {
+                self.heatmap = Some(heatmap::open(path, &self.out.inner)?)
+            }
+            Report::Heatmap(map) => {
+                self.flush();
+                let in_cycles = self.stamps.as_ref().is_some_and(|stamps| stamps.in_cycles);
+                self.heatmap.take().map_or(Ok(()), |file| heatmap::write(file, map, in_cycles))?;
+            }
+            // With no name, the folded stacks take the place of the report.
+            Report::FlameGraphAhead(path) if path.as_os_str().is_empty() => {
+                (self.renderer, self.has_report) = (None, false)
+            }
+            Report::FlameGraph(graph) if graph.path.as_os_str().is_empty() => {
+                let time =
+                    self.stamps.as_mut().zip(self.window_end).map(|(stamps, end)| stamps.line(end));
+                let root = time.map_or(String::new(), |time| time.replace(' ', ";") + ";");
+                let written = flame::folded(graph)
+                    .lines()
+                    .try_for_each(|line| writeln!(self.out, "{root}{line}"));
+                self.failure = self.failure.take().or(written.err());
+            }
             Report::FlameGraphAhead(path) => {
                 self.flames.push(FlameFiles::open(path, &self.out.inner)?)
             }
@@ -157,7 +204,7 @@ impl Printer {
             }
             return;
         }
-        if let Err(error) = self.handle_flame(report) {
+        if let Err(error) = self.handle_picture(report) {
             self.flame_failure.get_or_insert(error);
         }
         let warning = self.losses.take(report).filter(|_| self.has_report);

@@ -19,9 +19,32 @@ pub enum Timestamps {
     Relative,
 }
 
+/// Another clock to show times by.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ShownClock {
+    /// For a counter of cycles: two moments, and its reading at each.
+    pub cycles: Option<[(Nanos, u64); 2]>,
+    /// What to add to its readings. The sum wraps around, so it can subtract too.
+    pub offset: u64,
+}
+
+impl ShownClock {
+    fn reading(&self, time: Nanos) -> u64 {
+        let scaled = |[first, last]: [(Nanos, u64); 2]| {
+            let (cycles, nanos) =
+                (i128::from(last.1.wrapping_sub(first.1)), i128::from((last.0 - first.0).0.max(1)));
+            (i128::from(last.1) + (i128::from(time.0) - i128::from(last.0.0)) * cycles / nanos)
+                as u64
+        };
+        self.cycles.map_or(time.0, scaled).wrapping_add(self.offset)
+    }
+}
+
 /// Writes a run's times and durations as text.
+#[derive(Clone)]
 pub struct Stamps {
     form: Timestamps,
+    clock: ShownClock,
     /// Whether times are counts of cycles, of no known frequency.
     pub(crate) in_cycles: bool,
     pub(crate) is_of_file: bool,
@@ -53,6 +76,11 @@ impl Stamps {
         Self { with_steps: wanted && !matches!(self.form, Timestamps::Relative), ..self }
     }
 
+    /// Shows times as this clock's readings, in place of the monotonic clock's.
+    pub fn by_clock(self, clock: ShownClock) -> Self {
+        Self { clock, ..self }
+    }
+
     /// A span of time, in microseconds or cycles.
     pub(crate) fn span(&self, Nanos(span): Nanos) -> String {
         if self.in_cycles {
@@ -75,6 +103,7 @@ impl Stamps {
     pub(crate) fn new(form: Timestamps, wall_at_zero: i128, zone: TimeZone) -> Self {
         Self {
             form,
+            clock: ShownClock::default(),
             in_cycles: false,
             is_of_file: false,
             with_steps: false,
@@ -112,8 +141,12 @@ impl Stamps {
     pub(crate) fn within_line(&self, time: Nanos) -> String {
         match self.form {
             Timestamps::Wall => self.wall(time, "%T%.6f"),
-            Timestamps::Monotonic | Timestamps::Strict if self.in_cycles => time.0.to_string(),
-            Timestamps::Monotonic | Timestamps::Strict => seconds(time),
+            Timestamps::Monotonic | Timestamps::Strict
+                if self.in_cycles || self.clock.cycles.is_some() =>
+            {
+                self.clock.reading(time).to_string()
+            }
+            Timestamps::Monotonic | Timestamps::Strict => seconds(Nanos(self.clock.reading(time))),
             Timestamps::Relative => match self.latest.unwrap_or(time) {
                 latest if time < latest => format!("-{}", self.span(latest - time)),
                 latest => format!("+{}", self.span(time - latest)),
@@ -152,6 +185,16 @@ mod tests {
         let mut stamps = Stamps::new(form, 86_400_000_000_000, TimeZone::UTC);
         let [first, later] = [Nanos(5_000_001_000), Nanos(5_000_003_500)];
         [stamps.line(first), stamps.line(first), stamps.line(later), stamps.within_line(first)]
+    }
+
+    #[test]
+    fn another_clock_is_scaled_and_shifted() {
+        let shown = |cycles, offset| {
+            let stamps = Stamps::new(Timestamps::Monotonic, 0, TimeZone::UTC);
+            stamps.by_clock(ShownClock { cycles, offset }).line(Nanos(9_000))
+        };
+        assert_eq!(shown(None, 2_000u64.wrapping_neg()), "0.000007");
+        assert_eq!(shown(Some([(Nanos(1_000), 50), (Nanos(2_000), 2_550)]), 1), "20051");
     }
 
     #[test]

@@ -7,6 +7,7 @@ use prof_core::report::{Column, Form};
 use unicode_width::UnicodeWidthStr;
 
 use crate::cells::right_aligned_width;
+use crate::harmless;
 
 pub(crate) struct Table {
     columns: Cow<'static, [Column<'static>]>,
@@ -19,8 +20,10 @@ pub(crate) struct Table {
 impl Table {
     /// `unit` is that of its durations.
     pub(crate) fn new(columns: Cow<'static, [Column<'static>]>, unit: &str) -> Self {
-        let titles: Vec<_> =
-            columns.iter().map(|column| column.title_in(Form::Table, unit).into()).collect();
+        let titles: Vec<_> = columns
+            .iter()
+            .map(|column| harmless(&column.title_in(Form::Table, unit)).into())
+            .collect();
         let widths =
             columns.iter().map(|column| right_aligned_width(column).unwrap_or(0)).collect();
         let mut table = Self { columns, widths, rows: String::new() };
@@ -40,8 +43,9 @@ impl Table {
         self.rows.push('\n');
     }
 
-    pub(crate) fn write(self, out: &mut impl Write) -> io::Result<()> {
-        for row in self.rows.lines() {
+    /// Writes at most this many lines, with the header.
+    pub(crate) fn write(self, out: &mut impl Write, room: usize) -> io::Result<()> {
+        for row in self.rows.lines().take(room) {
             let mut line = String::new();
             for ((cell, width), column) in row.split('\t').zip(&self.widths).zip(&*self.columns) {
                 let padding = " ".repeat(width - cell.width());

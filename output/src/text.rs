@@ -27,6 +27,17 @@ pub(crate) struct TextWriter {
     pub(crate) must_say_something: bool,
     /// Whether it lists events, among which a gap has its place.
     is_stream: bool,
+    /// Whether each window's report replaces the one before on a terminal.
+    pub(crate) redraws: bool,
+}
+
+const CLEAR_SCREEN: &str = "\x1b[H\x1b[J";
+/// The heading, remarks and a warning need these.
+const RESERVED_LINES: u16 = 5;
+
+fn room_on_terminal() -> usize {
+    let rows = ratatui::crossterm::terminal::size().map_or(24, |(_, rows)| rows);
+    rows.saturating_sub(RESERVED_LINES).max(2).into()
 }
 
 impl TextWriter {
@@ -40,6 +51,7 @@ impl TextWriter {
             wrote_anything: false,
             must_say_something: true,
             is_stream: false,
+            redraws: false,
         }
     }
 
@@ -53,7 +65,8 @@ impl TextWriter {
 
     /// Ends the table being gathered, which no later row may join.
     fn end_table(&mut self, out: &mut impl Write) -> io::Result<()> {
-        self.table.take().map_or(Ok(()), |table| table.write(out))?;
+        let room = if self.redraws { room_on_terminal() } else { usize::MAX };
+        self.table.take().map_or(Ok(()), |table| table.write(out, room))?;
         out.write_all(std::mem::take(&mut self.histograms).as_bytes())
     }
 
@@ -66,6 +79,8 @@ impl TextWriter {
         self.end_table(out)?;
         self.stacks.forget();
         let blank = if self.wrote_anything { "\n" } else { "" };
+        // The first report leaves any notes above it in sight.
+        let blank = if self.redraws && self.wrote_anything { CLEAR_SCREEN } else { blank };
         let Nanos(length) = window.end - window.start;
         let length = if self.stamps.in_cycles {
             format!("{length} cycles")

@@ -1,20 +1,24 @@
 //! `multi-trace`: the time between events that have the same key.
 
-use std::mem::offset_of;
-
-use bytemuck::{Pod, Zeroable};
-use prof_core::select::{EventList, Operand, Scalar, Selector};
+use prof_core::report::{Column, Report, Row, RowType};
+use prof_core::select::{Attribute, EventList, Operand, Scalar, Selector};
+use prof_core::stay::Stay;
 use prof_core::{
-    Batch, Context, Device, Error, Event, FieldType, Filter, Gap, Nanos, Outcome, Producers,
-    Schema, Setup, Window, sched,
+    Batch, Context, Device, Error, Event, Filter, Gap, Nanos, Outcome, Producers, Setup, Thread,
+    Window, sched,
 };
 use rustc_hash::FxHashMap;
+use serde::Serialize;
 
-use crate::latency::{Form, Label, Latency, LatencyOptions, Span, Start};
-use prof_core::stay::Stay;
+use crate::chosen;
+use crate::columns::PID;
+use crate::latency::{Form, Label, Latency, LatencyOptions, Pair, Span, Start};
 
-prof_core::register_profiler!("multi-trace", Options => MultiTrace, Pair::schema());
+prof_core::register_profiler!("multi-trace", Options => MultiTrace, Pair::schema(EVENT));
 
+const EVENT: &str = "multi-trace:pair";
+/// How many starts with no end `--impl pair` lists in text.
+const LISTED: usize = 100;
 /// When this many starts are waiting for their end, the older half is given up.
 const MAX_OPEN: usize = 131_072;
 
@@ -34,35 +38,43 @@ struct Options {
     #[arg(short, long = "event", value_name = "EVENTS", required = true)]
     events: Vec<EventList>,
 
-    /// The field by which events are paired, unless they have key=. By default it is the CPU
+    /// The field or expression by which events are paired, unless they have key=. By default it is the CPU
     #[arg(short, long, value_name = "FIELD")]
     key: Option<String>,
+
+    /// Let the first step follow the last. With one -e, that gives the time between its events
+    #[arg(long)]
+    cycle: bool,
+
+    /// With pair, also list the starts that have had no end when the run ends
+    #[arg(long = "impl", value_name = "NAME", default_value = "delay", value_parser = ["delay", "pair"])]
+    implementation: String,
 
     #[command(flatten)]
     latency: LatencyOptions,
 }
 
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-struct Pair {
-    start: Nanos,
-    duration: Nanos,
-    /// Zero for a key that is text.
-    key: i64,
-    /// Which `-e` started it, from 1.
-    step: u64,
-}
+static UNPAIRED: RowType = RowType::sentence(
+    "unpaired",
+    &[
+        Column::comm("comm").shown(),
+        Column::id("tid").titled("["),
+        Column::label("from").titled("] "),
+        Column::id("key").titled(", key "),
+        Column::duration("duration_ns").titled(", has had no end for "),
+        Column::time("start_ns"),
+        PID,
+    ],
+);
 
-impl Pair {
-    fn schema() -> Schema {
-        let fields = [
-            ("start", offset_of!(Self, start), FieldType::U64),
-            ("duration", offset_of!(Self, duration), FieldType::U64),
-            ("key", offset_of!(Self, key), FieldType::I64),
-            ("step", offset_of!(Self, step), FieldType::U64),
-        ];
-        Schema::new("multi-trace:pair", &fields)
-    }
+#[derive(Serialize)]
+struct UnpairedRow<'a> {
+    #[serde(flatten)]
+    thread: Thread,
+    from: &'a str,
+    key: &'a Scalar,
+    duration_ns: Nanos,
+    start_ns: Nanos,
 }
 
 struct MultiTrace {
@@ -85,9 +97,9 @@ impl Device for MultiTrace {
     }
 
     fn init(&mut self, setup: &mut Setup) -> Outcome {
-        let Options { events, key, latency } = &self.options;
+        let Options { events, key, latency, cycle, .. } = &self.options;
         self.latency =
-            Latency::new(Form::Pairs, Pair::schema(), latency, events, key.as_deref(), setup)?;
+            Latency::new(Form::Pairs, Pair::schema(EVENT), latency, events, key.as_deref(), setup)?;
         // Beside other events, stays are there for the split: as ends, they would cut every pair short.
         let selectors = self.latency.selection.selectors().to_vec();
         let is_stay = |selector: &Selector| selector.event_type.schema.name == Stay::NAME;
@@ -103,9 +115,11 @@ impl Device for MultiTrace {
         let traced =
             || self.latency.selection.selectors().iter().filter(|selector| !selector.untraced);
         let steps = traced().map(|selector| selector.list + 1).max().unwrap_or(0);
-        if steps < 2 || (0..steps).any(|step| !traced().any(|selector| selector.list == step)) {
+        if steps < 2 - usize::from(*cycle)
+            || (0..steps).any(|step| !traced().any(|selector| selector.list == step))
+        {
             return Err(Error::new(
-                "multi-trace needs -e at least twice, and each -e needs an event that is not marked untraced",
+                "multi-trace needs -e at least twice, or --cycle, and each -e needs an event that is not marked untraced",
             ));
         }
         self.steps = steps;
@@ -125,10 +139,14 @@ impl Device for MultiTrace {
             for &index in matches.iter().rev() {
                 let step = self.latency.selection.selectors()[index].list;
                 let Some(key) = self.latency.key(index, batch, event, context) else { continue };
-                if let Some(before) = step.checked_sub(1) {
+                let (cycle, [may_start, may_end]) =
+                    (self.options.cycle, self.roles(index, batch, event, context));
+                if let Some(before) =
+                    step.checked_sub(1).or(cycle.then_some(self.steps - 1)).filter(|_| may_end)
+                {
                     self.end(before, index, key.clone(), event, context)?;
                 }
-                if step + 1 < self.steps {
+                if may_start && (cycle || step + 1 < self.steps) {
                     self.start(step, index, key, event, context);
                 }
             }
@@ -137,7 +155,7 @@ impl Device for MultiTrace {
             }
             self.latency.after(event);
         }
-        Ok(())
+        self.latency.catch_up(context)
     }
 
     fn lost(&mut self, gap: &Gap, _: &mut Context) -> Outcome {
@@ -150,15 +168,50 @@ impl Device for MultiTrace {
     }
 
     fn deinit(&mut self, context: &mut Context) -> Outcome {
+        if self.options.implementation == "pair" {
+            self.report_unpaired(context)?;
+        }
         self.latency.deinit(
             "no pair was found: the events did not happen in scope, or their keys differ (see -k)",
             context,
-        );
-        Ok(())
+        )
     }
 }
 
 impl MultiTrace {
+    /// Whether the event may start a pair, and whether it may end one.
+    #[inline]
+    fn roles(&self, selector: usize, batch: Batch, event: &Event, context: &Context) -> [bool; 2] {
+        let Some(role) = self.latency.selection.selectors()[selector].expression(Attribute::Role)
+        else {
+            return [true; 2];
+        };
+        let bits = role
+            .number(&chosen::subject(batch, event, &context.thread(event.thread), context))
+            .unwrap_or(0);
+        [1, 2].map(|bit| bits & bit != 0)
+    }
+
+    fn report_unpaired(&self, context: &mut Context) -> Outcome {
+        let mut open: Vec<_> = self.open.iter().collect();
+        open.sort_by_key(|(key, (_, start))| (start.time, *key));
+        for (rank, ((_, key), (selector, start))) in open.iter().enumerate() {
+            let from = &self.latency.selection.selectors()[*selector].event_type.label;
+            let row = UnpairedRow {
+                thread: *start.thread,
+                from,
+                key,
+                duration_ns: context.now() - start.time,
+                start_ns: start.time,
+            };
+            context.report(Report::Row(Row::of(&UNPAIRED, &row)?.shown_in_text(rank < LISTED)));
+        }
+        if let unlisted @ 1.. = open.len().saturating_sub(LISTED) {
+            context.report(Report::Remark(format!("and {unlisted} later ones, which JSON has")));
+        }
+        Ok(())
+    }
+
     fn start(
         &mut self,
         step: usize,
@@ -189,13 +242,7 @@ impl MultiTrace {
         let Some(((_, key), (from, start))) = self.open.remove_entry(&(step, key)) else {
             return Ok(());
         };
-        let number = if let Scalar::Number(number) = key { number as i64 } else { 0 };
-        let pair = Pair {
-            start: start.time,
-            duration: event.time - start.time,
-            key: number,
-            step: step as u64 + 1,
-        };
+        let pair = Pair::new(&start, event, Some(&key), step);
         let span =
             Span { start, label: Label::Selectors(from, selector), key: Some(key), failed: false };
         self.latency.end(span, || pair, event, context)

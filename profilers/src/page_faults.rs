@@ -2,13 +2,13 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use prof_core::identity::{Identities, Serial};
-use prof_core::report::{Column, Measure, Report, Row, RowType};
+use prof_core::report::{Column, EventType, Events, Measure, Report, Row, RowType};
 use prof_core::source::Origin;
 use prof_core::{
-    Batch, Context, Device, Error, FieldType, Filter, Kind, Outcome, Schema, Setup, Thread, Window,
-    sched,
+    Batch, Context, Device, FieldType, Filter, Kind, Outcome, Schema, Setup, Thread, Window, sched,
 };
 use serde::Serialize;
 
@@ -18,6 +18,8 @@ use crate::stacks::{Flame, StackOptions, frames_or_placeholder};
 prof_core::register_profiler!("page-faults", Options => PageFaults, fault_schema());
 
 /// Count each thread's page faults
+///
+/// With -g and no flame graph, each fault is also listed with its stack.
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(after_long_help = "\
 Examples:
@@ -25,6 +27,14 @@ Examples:
   prof page-faults --flame-graph faults.svg -- make   where
   prof trace -e 'page-faults/-N 10/' -- ls            the first ten, with their addresses")]
 struct Options {
+    /// Count only the faults that the kernel's own code takes
+    #[arg(long, conflicts_with = "exclude_kernel")]
+    exclude_user: bool,
+
+    /// Count only those of user code
+    #[arg(long)]
+    exclude_kernel: bool,
+
     #[command(flatten)]
     stacks: StackOptions,
 }
@@ -58,6 +68,7 @@ struct PageFaults {
     identities: Identities,
     counts: BTreeMap<Serial, (Thread, u64)>,
     flame: Option<Flame>,
+    listed_as: Option<Arc<EventType>>,
 }
 
 impl From<Options> for PageFaults {
@@ -71,13 +82,20 @@ impl Device for PageFaults {
         self.forwards = setup.is_producer().then(|| setup.emits(fault_schema())).transpose()?;
         self.flame = Flame::plan(&self.options.stacks, Measure::Events, setup);
         let with_stack = self.options.stacks.wanted();
-        if with_stack && self.forwards.is_none() && self.flame.is_none() {
-            return Err(Error::new(
-                "page-faults shows stacks only with --flame-graph. To list each fault with its stack, run `prof trace -e page-faults/-g/`",
-            ));
-        }
+        let event_type =
+            || EventType { label: "page-faults:fault".into(), schema: fault_schema() }.into();
+        self.listed_as = (with_stack && self.flame.is_none()).then(event_type);
+        let only = |level| Origin::Events {
+            facility: "software".into(),
+            name: format!("page-faults:{level}"),
+        };
+        let origin = match (self.options.exclude_user, self.options.exclude_kernel) {
+            (true, _) => only('k'),
+            (_, true) => only('u'),
+            _ => Origin::PageFaults,
+        };
         setup.want(sched::ENTER);
-        for (kind, _) in setup.find(&Origin::PageFaults)? {
+        for (kind, _) in setup.find(&origin)? {
             setup.want_narrowed(kind, None, with_stack);
         }
         Ok(())
@@ -88,6 +106,7 @@ impl Device for PageFaults {
     }
 
     fn sample(&mut self, batch: Batch, context: &mut Context) -> Outcome {
+        let mut listed = Events::default();
         for event in batch.events() {
             if self.identities.see(batch, event).is_some() {
                 continue;
@@ -107,6 +126,13 @@ impl Device for PageFaults {
                     1,
                 );
             }
+            if let Some(event_type) = &self.listed_as {
+                let frames = context.stack(event.stack).map(|stack| context.frames(&stack));
+                listed.push(event_type.clone(), (batch, event), *thread, frames);
+            }
+        }
+        if !listed.listed.is_empty() {
+            context.report(Report::Events(listed));
         }
         Ok(())
     }

@@ -139,7 +139,7 @@ impl Device for RunDelay {
             let fields = || [stay.start.0, stay.duration.0, preempted.into()];
             self.latency.end(span, fields, event, context)?;
         }
-        Ok(())
+        self.latency.catch_up(context)
     }
 
     fn interval(&mut self, window: Window, context: &mut Context) -> Outcome {
@@ -150,7 +150,6 @@ impl Device for RunDelay {
         self.latency.deinit(
             "no thread in scope, or none that --filter names, waited for a CPU during the run",
             context,
-        );
-        Ok(())
+        )
     }
 }

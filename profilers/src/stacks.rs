@@ -3,6 +3,7 @@
 use std::hash::Hash;
 use std::path::PathBuf;
 
+use clap::builder::{OsStringValueParser, TypedValueParser};
 use prof_core::report::{FlameGraph, Measure, Report};
 use prof_core::stack::{Frame, Frames, Stack, StackNeeds};
 use prof_core::{Comm, Context, Filter, Setup, State};
@@ -36,12 +37,16 @@ pub(crate) struct StackOptions {
     #[arg(long, help_heading = "Stacks")]
     no_kernel_callchain: bool,
 
+    /// Accepted for compatibility with perf-prof. Python's frames come without it, where prof can take them
+    #[arg(long, hide = true)]
+    python_callchain: bool,
+
     /// Give native frames their files and lines, from DWARF, and keep lines apart in flame graphs and profiles
     #[arg(long, help_heading = "Stacks")]
     pub(crate) lines: bool,
 
-    /// Write a flame graph to FILE.svg, FILE.folded or FILE.pb.gz (pprof). Any other name writes both the .svg and the .folded file. A pipe or a device gets folded text
-    #[arg(long, value_name = "FILE", help_heading = "Stacks")]
+    /// Write a flame graph to FILE.svg, FILE.folded or FILE.pb.gz (pprof). Any other name writes both the .svg and the .folded file. A pipe or a device gets folded text, and '' prints that in place of the report
+    #[arg(long, value_name = "FILE", help_heading = "Stacks", value_parser = OsStringValueParser::new().map(PathBuf::from))]
     pub(crate) flame_graph: Option<PathBuf>,
 }
 
@@ -52,6 +57,7 @@ impl StackOptions {
             self.no_user_callchain,
             self.kernel_callchain,
             self.no_kernel_callchain,
+            self.python_callchain,
             self.lines,
         ];
         self.call_graph || parts.contains(&true) || self.flame_graph.is_some()
@@ -160,6 +166,16 @@ impl Flame {
         }
     }
 
+    /// Takes what it has so far, if it is printed in place of each window's report.
+    pub(crate) fn take_window(&mut self) -> Option<Self> {
+        let is_printed = self.path.as_os_str().is_empty();
+        is_printed.then(|| Self {
+            path: PathBuf::new(),
+            sums: std::mem::take(&mut self.sums),
+            ..*self
+        })
+    }
+
     /// Reports the flame graph, if there is one and the run took place.
     pub(crate) fn finish(flame: Option<Self>, context: &mut Context) {
         let Some(Self { path, measure, sums, .. }) = flame.filter(|_| context.has_run()) else {
@@ -169,7 +185,7 @@ impl Flame {
             stack.iter().map(|frame| context.named_late(frame)).collect::<Vec<_>>()
         };
         let sums = named_late(sums, rename, |sum: &mut u64, more| *sum = sum.saturating_add(more));
-        let unit = if matches!(measure, Measure::Samples | Measure::Events) { 1 } else { 1_000 };
+        let unit = if measure.is_duration() { 1_000 } else { 1 };
         let rounded = sums.into_iter().map(|(stack, weight)| (stack, (weight + unit / 2) / unit));
         let mut stacks: Vec<_> = rounded.filter(|(_, weight)| *weight > 0).collect();
         stacks.sort();

@@ -176,7 +176,7 @@ impl Device for Syscalls {
             }
             self.latency.after(event);
         }
-        Ok(())
+        self.latency.catch_up(context)
     }
 
     fn lost(&mut self, gap: &Gap, _: &mut Context) -> Outcome {
@@ -189,8 +189,7 @@ impl Device for Syscalls {
     }
 
     fn deinit(&mut self, context: &mut Context) -> Outcome {
-        self.latency.deinit("no system call began and ended in scope during the run", context);
-        Ok(())
+        self.latency.deinit("no system call began and ended in scope during the run", context)
     }
 }
 

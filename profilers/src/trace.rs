@@ -1,12 +1,15 @@
 //! `trace`: any events, in time order, with their fields decoded.
 
 use prof_core::report::{Events, Measure, Report};
-use prof_core::select::{EventList, Selection, Selector};
-use prof_core::{Batch, Context, Device, Error, Filter, Kind, Outcome, Producers, Schema, Setup};
+use prof_core::select::{EventList, Selection};
+use prof_core::{Batch, Context, Device, Error, Filter, Outcome, Producers, Setup, Window};
 
+use crate::chosen::{self, EVENTS_HELP, Forwarder};
 use crate::stacks::{Flame, StackOptions, frames_or_placeholder};
 
 prof_core::register_profiler!("trace", Options => Trace);
+
+const KEPT: usize = 4_096;
 
 /// Print events of the kernel and of other profilers, merged in time order
 #[derive(Clone, Debug, clap::Args)]
@@ -16,9 +19,12 @@ Examples:
   prof trace -e 'raw_syscalls:sys_exit/ret<0/stack/' -- ls x    failing system calls, with stacks
   prof trace -e 'task-state/-S --than 20ms/' -- sleep 0.1       long sleeps, from another profiler")]
 struct Options {
-    /// Events: system:name/filter/attribute/, profiler/options/, kprobe:function or uprobe:function@"file"
-    #[arg(short, long = "event", value_name = "EVENTS", required = true)]
+    #[arg(short, long = "event", value_name = "EVENTS", required = true, help = EVENTS_HELP)]
     events: Vec<EventList>,
+
+    /// Keep only the latest 4,096 events, and print them at the end of each window
+    #[arg(long)]
+    overwrite: bool,
 
     #[command(flatten)]
     stacks: StackOptions,
@@ -27,8 +33,10 @@ struct Options {
 struct Trace {
     options: Options,
     selection: Selection,
-    /// As a producer: for each selector, the kind under which its events are passed on.
-    forwards: Option<Vec<Kind>>,
+    forwards: Option<Forwarder>,
+    /// With `--overwrite`, the latest events.
+    latest: Events,
+    overwritten: u64,
     flame: Option<Flame>,
     matches: Vec<usize>,
     shown: u64,
@@ -41,10 +49,25 @@ impl From<Options> for Trace {
             options,
             selection: Selection::default(),
             forwards: None,
+            latest: Events::default(),
+            overwritten: 0,
             flame: None,
             matches: Vec::new(),
             shown: 0,
             limit: u64::MAX,
+        }
+    }
+}
+
+impl Trace {
+    fn overwrite_if_over(&mut self, most: usize) {
+        let Events { listed, bytes, .. } = &mut self.latest;
+        if listed.len() > most {
+            self.overwritten += listed.drain(..listed.len() - KEPT).count() as u64;
+            let start = bytes.drain(..listed[0].fields.start).count();
+            listed
+                .iter_mut()
+                .for_each(|one| one.fields = one.fields.start - start..one.fields.end - start);
         }
     }
 }
@@ -59,16 +82,7 @@ impl Device for Trace {
             Selection::new(&self.options.events, None, self.options.stacks.wanted(), setup)?;
         self.flame = Flame::plan(&self.options.stacks, Measure::Events, setup);
         self.limit = setup.take_event_limit().unwrap_or(u64::MAX);
-        if setup.is_producer() {
-            let announce = |selector: &Selector| {
-                setup.emits(Schema {
-                    name: selector.event_type.label.clone(),
-                    ..selector.event_type.schema.clone()
-                })
-            };
-            self.forwards =
-                Some(self.selection.selectors().iter().map(announce).collect::<Result<_, _>>()?);
-        }
+        self.forwards = Forwarder::plan(&self.selection, setup)?;
         Ok(())
     }
 
@@ -77,13 +91,13 @@ impl Device for Trace {
     }
 
     fn sample(&mut self, batch: Batch, context: &mut Context) -> Outcome {
-        let mut events = Events::default();
+        let mut events = std::mem::take(&mut self.latest);
         for event in batch.events() {
             self.selection.choose(batch, event, context, &mut self.matches);
             for &index in self.matches.iter().take((self.limit - self.shown) as usize) {
                 self.shown += 1;
-                if let Some(kinds) = &self.forwards {
-                    context.emit_like(event, kinds[index], batch.bytes(event));
+                if let Some(forwarder) = &self.forwards {
+                    forwarder.pass(index, batch, event, context);
                     continue;
                 }
                 let selector = &self.selection.selectors()[index];
@@ -99,7 +113,10 @@ impl Device for Trace {
                 events.push(selector.event_type.clone(), (batch, event), thread, frames);
             }
         }
-        if !events.listed.is_empty() {
+        if self.options.overwrite {
+            self.latest = events;
+            self.overwrite_if_over(2 * KEPT);
+        } else if !events.listed.is_empty() {
             context.report(Report::Events(events));
         }
         if self.selection.is_exhausted() || self.shown == self.limit {
@@ -108,12 +125,20 @@ impl Device for Trace {
         Ok(())
     }
 
+    fn interval(&mut self, _: Window, context: &mut Context) -> Outcome {
+        self.overwrite_if_over(KEPT);
+        if let overwritten @ 1.. = std::mem::take(&mut self.overwritten) {
+            context.report(Report::Note(format!("{overwritten} earlier events were overwritten")));
+        }
+        if !self.latest.listed.is_empty() {
+            context.report(Report::Events(std::mem::take(&mut self.latest)));
+        }
+        Ok(())
+    }
+
     fn deinit(&mut self, context: &mut Context) -> Outcome {
-        if context.has_run() && self.shown == 0 && self.forwards.is_none() {
-            context.report(Report::Note(
-                "none of these events happened in a thread in scope, or none passed its filter"
-                    .into(),
-            ));
+        if self.shown == 0 && self.forwards.is_none() {
+            chosen::say_none_happened(context);
         }
         Flame::finish(self.flame.take(), context);
         Ok(())

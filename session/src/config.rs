@@ -159,15 +159,21 @@ impl LiveSource {
         Self { command: Some(command), ..Self::attach(Scope::Launched) }
     }
 
+    /// Also launches a command, which is not watched. The run ends when that has exited.
+    #[must_use]
+    pub fn until_end_of(self, command: Command) -> Self {
+        Self { command: Some(command), ..self }
+    }
+
     /// The programs in which functions are looked up.
     pub(crate) fn target(&self) -> Target {
         match (&self.command, &self.scope) {
-            (Some(command), _) => Target::command(&command.program),
-            (None, Scope::Attached { pids, tids, .. }) => {
+            (Some(command), Scope::Launched) => Target::command(&command.program),
+            (_, Scope::Attached { pids, tids, .. }) => {
                 let threads = tids.iter().map(|tid| Pid(tid.0));
                 Target::processes(pids.iter().copied().chain(threads).collect())
             }
-            (None, _) => Target::processes(Vec::new()),
+            _ => Target::processes(Vec::new()),
         }
     }
 }

@@ -36,7 +36,7 @@ enum { FIELD_OFFSET = 0, FIELD_SIZE = 1, FIELD_LEFT_SHIFT = 4 };
 #define FIELD_EXISTS(field) __builtin_preserve_field_info(field, 2)
 #define OFFSET_OF(type, field) __builtin_preserve_field_info(((type *)0)->field, FIELD_OFFSET)
 
-enum { MAP_ARRAY = 2, MAP_PERF_EVENT_ARRAY = 4, MAP_LRU_HASH = 9, MAP_RINGBUF = 27, MAP_TASK_STORAGE = 29 };
+enum { MAP_HASH = 1, MAP_ARRAY = 2, MAP_PERF_EVENT_ARRAY = 4, MAP_LRU_HASH = 9, MAP_RINGBUF = 27, MAP_TASK_STORAGE = 29 };
 enum { MAP_NO_PREALLOC = 1, MAP_MMAPABLE = 1 << 10, STORAGE_CREATE = 1 };
 enum { RINGBUF_NO_WAKEUP = 1, RINGBUF_FORCE_WAKEUP = 2, RINGBUF_AVAILABLE = 0, RINGBUF_SIZE = 1, RINGBUF_HEADER = 8 };
 
@@ -77,6 +77,7 @@ enum {
     TRACEFS_MAGIC = 0x74726163,
 };
 #define IN_32_BIT_CALL 0x2 /* in x86's thread status */
+#define INTERRUPTS_ON 0x200 /* in x86's flags */
 #define IN_SOFTIRQ 0x100 /* in the preemption count */
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
@@ -132,6 +133,7 @@ struct task_group {
 };
 struct rq {
     struct list_head cfs_tasks;
+    u32 nr_running;
 };
 struct cfs_rq {
     struct rq *rq;
@@ -173,7 +175,7 @@ struct mm_struct {
 };
 /* These two are x86's. */
 struct pt_regs {
-    unsigned long ip, sp, bp, ax, di, si, dx, bx, cx, r10, orig_ax;
+    unsigned long ip, sp, bp, ax, di, si, dx, bx, cx, r10, orig_ax, flags;
 };
 struct thread_struct {
     unsigned long fsbase;
@@ -222,8 +224,27 @@ struct file {
 struct block_device {
     u32 bd_dev;
 };
+struct bvec_iter {
+    u64 bi_sector;
+};
 struct bio {
     struct block_device *bi_bdev;
+    struct bvec_iter bi_iter;
+};
+struct gendisk {
+    struct block_device *part0;
+};
+struct request_queue {
+    struct gendisk *disk;
+};
+struct request {
+    struct request_queue *q;
+    u32 cmd_flags;
+    u32 __data_len;
+    u64 __sector;
+    struct bio *bio;
+    struct block_device *part;
+    u64 start_time_ns;
 };
 struct nameidata {
     struct inode *inode;
@@ -261,6 +282,7 @@ struct task_struct {
     struct nameidata *nameidata;
     struct restart_block restart_block;
     int prio;
+    u32 policy;
     int pid;
     int tgid;
     char comm[16];
@@ -280,6 +302,7 @@ struct task_struct {
 };
 
 struct bpf_perf_event_data {
+    struct pt_regs regs;
     u64 sample_period;
 };
 struct bpf_iter_meta {
@@ -300,6 +323,7 @@ static u32 (*const bpf_get_smp_processor_id)(void) = (void *)8;
 static long (*const bpf_get_stack)(void *context, void *to, u32 size, u64 flags) = (void *)67;
 static long (*const bpf_probe_read_user)(void *to, u32 size, u64 from) = (void *)112;
 static long (*const bpf_probe_read_kernel)(void *to, u32 size, const void *from) = (void *)113;
+static long (*const bpf_probe_read_user_str)(void *to, u32 size, u64 from) = (void *)114;
 static long (*const bpf_probe_read_kernel_str)(void *to, u32 size, const void *from) = (void *)115;
 static u64 (*const bpf_jiffies64)(void) = (void *)118;
 static long (*const bpf_seq_write)(struct seq_file *file, const void *data, u32 size) = (void *)127;

@@ -35,6 +35,7 @@ pub mod internal {
     };
     pub use prof_kernel::cgroups::cgroup_of;
     pub use prof_live::{
-        Launch, LaunchError, Launched, Requirement, SudoUser, Target, with_memory_returned,
+        Launch, LaunchError, Launched, Requirement, StaticProbe, SudoUser, Target, time_cycles,
+        with_memory_returned,
     };
 }

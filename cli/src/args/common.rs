@@ -16,8 +16,8 @@ const MAX_PAGES: i64 = 65_536;
 // A doc comment here would replace each profiler's own help.
 #[derive(Args, Debug)]
 pub(super) struct Common {
-    /// Run this command, and follow it and its descendants until all have exited
-    #[arg(trailing_var_arg = true, conflicts_with_all = ["pids", "tids", "cgroups"])]
+    /// Run this command, and follow it and its descendants until all have exited. With -p, -t or --cgroups it only sets the run's length, as in `-- sleep 10`
+    #[arg(trailing_var_arg = true)]
     pub(super) command: Vec<OsString>,
 
     /// Attach to these processes, and follow the threads and children that they start later
@@ -29,7 +29,7 @@ pub(super) struct Common {
     pub(super) tids: Vec<u32>,
 
     /// With -p, leave child processes out
-    #[arg(long, requires = "pids", conflicts_with_all = ["command", "cgroups"], help_heading = "Scope")]
+    #[arg(long, requires = "pids", conflicts_with = "cgroups", help_heading = "Scope")]
     pub(super) no_children: bool,
 
     /// Count only what happens on these CPUs, as in 0,2-3
@@ -68,6 +68,24 @@ pub(super) struct Common {
     #[arg(short = 'N', long = "exit-N", value_name = "COUNT", value_parser = value_parser!(u64).range(1..), help_heading = "Run")]
     pub(super) event_limit: Option<u64>,
 
+    /// Stop once a CPU has more than this many events in a second
+    #[arg(
+        id = "prof-sampling-limit",
+        long = "prof-sampling-limit",
+        value_name = "COUNT",
+        help_heading = "Run"
+    )]
+    pub(super) rate_limit: Option<u64>,
+
+    /// Apply --sampling-limit only to these CPUs, and say at the end what their highest rate was
+    #[arg(
+        id = "prof-perfeval-cpus",
+        long = "prof-perfeval-cpus",
+        value_name = "CPUS",
+        help_heading = "Run"
+    )]
+    pub(super) rated_cpus: Option<CpuSet>,
+
     /// Read the commands stop, start, reset and report from this named pipe. prof creates it if it is missing
     #[arg(long, value_name = "FIFO", conflicts_with = "input", help_heading = "Run")]
     pub(super) control: Option<PathBuf>,
@@ -103,6 +121,14 @@ pub(super) struct Common {
     /// The same as --timestamp monotonic
     #[arg(long, conflicts_with = "timestamp", help_heading = "Output")]
     pub(super) monotonic: bool,
+
+    /// Show times in text as readings of the processor's time-stamp counter
+    #[arg(id = "prof-tsc", long = "prof-tsc", conflicts_with_all = ["timestamp", "input"], help_heading = "Output")]
+    pub(super) tsc: bool,
+
+    /// Add this to each monotonic or --tsc time in text. It may be negative, or in hexadecimal
+    #[arg(id = "prof-clock-offset", long = "prof-clock-offset", value_name = "NUMBER", allow_hyphen_values = true, value_parser = values::wrapping_number, conflicts_with = "timestamp", help_heading = "Output")]
+    pub(super) clock_offset: Option<u64>,
 
     /// Say which backend is used and why, and print the engine's counters at the end. -vv adds a debug log, and -vvv logs every round
     #[arg(short, long, action = ArgAction::Count, help_heading = "Output")]

@@ -1,18 +1,20 @@
 //! Resolves a run's flags, once, into a typed configuration. Nothing after this reads a flag.
 
+use std::io::IsTerminal;
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use prof_core::counting::Policy;
-use prof_core::{Device, Pid, Tid};
-use prof_output::Timestamps;
+use prof_core::{Device, Nanos, Pid, Tid};
+use prof_output::{Format, Timestamps};
 use prof_session::guard::GuardOptions;
 use prof_session::show::ShowOptions;
-use prof_session::sinks::ReportsOptions;
 use prof_session::sinks::metrics::{self, MetricsOptions, OwnerLabel};
 use prof_session::sinks::recording::RecordingOptions;
 use prof_session::sinks::timeline::TimelineOptions;
+use prof_session::sinks::{RateLimit, ReportsOptions};
 use prof_session::{Command, Config, FileSource, LiveSource, Source};
+use prof_sources::internal::time_cycles;
 use prof_sources::{Backend, Cgroups, Scope};
 
 use super::commands::{RecordArgs, ShowArgs, TimelineArgs, WatchArgs};
@@ -40,6 +42,7 @@ pub(crate) struct RunConfig {
     pub(crate) task: Task,
     pub(crate) printing: Printing,
     pub(crate) metrics: Option<MetricsOptions>,
+    pub(crate) rate_limit: Option<RateLimit>,
     /// The named pipe that steers it.
     pub(crate) control: Option<PathBuf>,
     /// Whether it reports only on a signal, or when its targets exit.
@@ -69,13 +72,16 @@ impl RunArgs {
     }
 
     pub(crate) fn resolve(self) -> Result<RunConfig> {
-        let common = self.common;
+        let mut common = self.common;
+        let redraws = matches!(self.subcommand, Subcommand::Profiler("top", _))
+            && prints_to_terminal(&common);
+        common.interval = common.interval.or(redraws.then_some(Nanos::seconds(1)));
         let output = || common.output.clone().unwrap_or_default();
         let task = match self.subcommand {
             Subcommand::Profiler(name, device) => Task::Profile(name, device),
             Subcommand::Guard(arguments) => {
                 let mut options = arguments.resolve();
-                options.reports = reports(&common);
+                options.reports = reports(&common)?;
                 options.metrics =
                     common.prometheus.map(|address| MetricsOptions::new(address, "guard"));
                 Task::Guard(options.into())
@@ -98,7 +104,11 @@ impl RunArgs {
         session.duration = common.duration;
         session.event_limit = common.event_limit;
         session.verbose = common.verbose > 0;
-        if common.control.is_none() && common.mmap_pages.is_none() {
+        let mut limit = RateLimit::default();
+        (limit.per_second, limit.cpus) = (common.rate_limit, common.rated_cpus.clone());
+        let rate_limit =
+            Some(limit).filter(|limit| limit.per_second.is_some() || limit.cpus.is_some());
+        if common.control.is_none() && common.mmap_pages.is_none() && rate_limit.is_none() {
             session.counting = Policy::WhenEnough;
         }
         let is_open_ended = common.input.is_none()
@@ -106,8 +116,16 @@ impl RunArgs {
             && common.interval.or(common.duration).is_none()
             && common.event_limit.is_none()
             && common.prometheus.is_none();
-        let (printing, metrics) = (printing(&common, &task), metrics(&common, &task));
-        Ok(RunConfig { session, task, printing, metrics, control: common.control, is_open_ended })
+        let (printing, metrics) = (printing(&common, &task, redraws)?, metrics(&common, &task));
+        Ok(RunConfig {
+            session,
+            task,
+            printing,
+            metrics,
+            rate_limit,
+            control: common.control,
+            is_open_ended,
+        })
     }
 }
 
@@ -136,7 +154,10 @@ fn source(common: &Common, task: &Task) -> Result<Source> {
             let mut command = Command::new(program, arguments);
             command.as_sudo_user = common.as_user;
             command.is_silent = matches!(task, Task::Watch { .. });
-            LiveSource::launch(command)
+            match scope(common)? {
+                Scope::System => LiveSource::launch(command),
+                chosen => LiveSource::attach(chosen).until_end_of(command),
+            }
         }
         None => LiveSource::attach(scope(common)?),
     };
@@ -154,18 +175,29 @@ fn source(common: &Common, task: &Task) -> Result<Source> {
     Ok(live.into())
 }
 
-fn reports(common: &Common) -> ReportsOptions {
+/// Whether a live run's text goes there.
+fn prints_to_terminal(common: &Common) -> bool {
+    let has_other_place =
+        common.output.is_some() || common.input.is_some() || common.prometheus.is_some();
+    !has_other_place && matches!(common.format, Format::Text) && std::io::stdout().is_terminal()
+}
+
+fn reports(common: &Common) -> Result<ReportsOptions> {
     let mut options = ReportsOptions::default();
     options.path = common.output.clone();
     options.format = common.format;
     options.with_histograms = common.histogram;
-    options.timestamps = if common.monotonic { Timestamps::Monotonic } else { common.timestamp };
-    options
+    let is_monotonic = common.monotonic || common.tsc || common.clock_offset.is_some();
+    options.timestamps = if is_monotonic { Timestamps::Monotonic } else { common.timestamp };
+    options.clock.offset = common.clock_offset.unwrap_or(0);
+    options.clock.cycles =
+        common.tsc.then(|| time_cycles().context("--tsc needs an x86-64 processor")).transpose()?;
+    Ok(options)
 }
 
-fn printing(common: &Common, task: &Task) -> Printing {
-    let mut options = reports(common);
-    match task {
+fn printing(common: &Common, task: &Task, redraws: bool) -> Result<Printing> {
+    let mut options = reports(common)?;
+    Ok(match task {
         Task::Record(..) | Task::Timeline(..) => Printing::OnStderr(options.timestamps),
         Task::Guard(_) | Task::Watch { .. } => Printing::OnlyLosses,
         Task::Profile(..) if common.prometheus.is_some() && common.interval.is_none() => {
@@ -173,9 +205,10 @@ fn printing(common: &Common, task: &Task) -> Printing {
         }
         Task::Profile(..) | Task::Show(_) => {
             options.with_deltas = matches!(task, Task::Show(_));
+            options.redraws = redraws;
             Printing::Reports(options)
         }
-    }
+    })
 }
 
 fn metrics(common: &Common, task: &Task) -> Option<MetricsOptions> {

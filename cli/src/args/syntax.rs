@@ -12,6 +12,8 @@ use super::commands::{
 use super::common::Common;
 use super::diff::DiffArgs;
 use super::guard::{GuardArgs, IncidentsArgs};
+use super::overview;
+use super::usdt::UsdtArgs;
 
 /// The subcommands that are not profilers, and whose names no plugin can have taken.
 pub(super) const COMMANDS: &[&str] =
@@ -19,6 +21,9 @@ pub(super) const COMMANDS: &[&str] =
 
 /// By convention, the flag with which any profiler reports a row for each thread.
 const PER_THREAD_FLAG: &str = "perins";
+
+/// Common options that every run has by their [plain names](with_plain_name).
+const NEWEST: [&str; 4] = ["tsc", "clock-offset", "sampling-limit", "perfeval-cpus"];
 
 pub(crate) fn command() -> Command {
     let newer = [
@@ -28,8 +33,9 @@ pub(crate) fn command() -> Command {
             }),
         IncidentsArgs::augment_args(Command::new("incidents")),
         DiffArgs::augment_args(Command::new("diff")),
+        UsdtArgs::augment_args(Command::new("usdt")),
     ];
-    Command::new("prof")
+    let command = Command::new("prof")
         .version(env!("CARGO_PKG_VERSION"))
         .about(env!("CARGO_PKG_DESCRIPTION"))
         .after_help(
@@ -58,7 +64,8 @@ pub(crate) fn command() -> Command {
         .subcommand(DoctorArgs::augment_args(Command::new("doctor")))
         .subcommand(GenerateArgs::augment_args(Command::new("generate")))
         .subcommand(ListArgs::augment_args(Command::new("list")))
-        .subcommand(PluginsArgs::augment_args(Command::new("plugins")))
+        .subcommand(PluginsArgs::augment_args(Command::new("plugins")));
+    overview::grouped(command)
 }
 
 pub(super) fn plugin_option() -> Arg {
@@ -75,7 +82,9 @@ pub(super) fn plugin_option() -> Arg {
 /// The common options that a subcommand has no use for.
 pub(super) fn unused_by(name: &str) -> &'static [&'static str] {
     match name {
-        "record" | "timeline" => &["control", "prometheus", "by", "prof-histogram"],
+        "record" | "timeline" => {
+            &["control", "prometheus", "by", "prof-histogram", "prof-tsc", "prof-clock-offset"]
+        }
         "guard" => &[
             "input",
             "clock_hz",
@@ -91,6 +100,8 @@ pub(super) fn unused_by(name: &str) -> &'static [&'static str] {
             "input",
             "output",
             "format",
+            "prof-tsc",
+            "prof-clock-offset",
             "prometheus",
             "by",
             "prof-histogram",
@@ -108,7 +119,7 @@ fn of_profiler(profiler: &Profiler) -> Command {
         _ => option,
     };
     let command = Common::augment_args(profiler.command().mut_args(implied_by_label));
-    ["histogram", "from", "to"].into_iter().fold(command, with_plain_name)
+    ["histogram", "from", "to"].iter().chain(&NEWEST).copied().fold(command, with_plain_name)
 }
 
 /// A common option that is newer than plugins is called `--prof-NAME`, which no plugin can have
@@ -130,7 +141,8 @@ fn with_plain_name(command: Command, name: &'static str) -> Command {
 
 fn with_common(command: Command) -> Command {
     let hide = |command: Command, name| command.mut_arg(name, |option| option.hide(true));
-    unused_by(command.get_name()).iter().fold(Common::augment_args(command), hide)
+    let command = unused_by(command.get_name()).iter().fold(Common::augment_args(command), hide);
+    NEWEST.into_iter().fold(command, with_plain_name)
 }
 
 fn with_own_file(command: Command) -> Command {

@@ -52,10 +52,58 @@ fn the_command_keeps_its_own_options() {
     }
 }
 
+fn parsed(line: &str) -> Result<Action, clap::Error> {
+    parse(format!("prof {line}").split(' ').map(OsString::from))
+}
+
+#[test]
+fn a_trailing_help_asks_for_fields_unless_it_belongs_to_a_command() {
+    let fields = |line| if let Ok(Action::Fields(lists)) = parsed(line) { lists.len() } else { 0 };
+    assert_eq!(["trace -e a:b help", "kmemleak --alloc a:b --free a:c help"].map(fields), [1, 2]);
+    assert_eq!(parsed("top help").err().unwrap().kind(), ErrorKind::DisplayHelp);
+    for line in ["why git help", "why -- help", "why --filter help"] {
+        assert!(matches!(parsed(line), Ok(Action::Run(_))), "{line}");
+    }
+}
+
+#[test]
+fn what_is_left_out_names_the_nearest_thing() {
+    for (line, nearest) in [
+        ("kvm-exit -i 1000", "guest"),
+        ("python x", "json"),
+        ("profile -G", "guest"),
+        ("trace -e a:b --kvmclock 1", "--tsc"),
+    ] {
+        let message = parsed(line).err().unwrap().to_string();
+        assert!(message.contains("on purpose") && message.contains(nearest), "{message}");
+    }
+}
+
+#[test]
+fn a_device_is_no_duration() {
+    let Ok(Action::Run(run)) = parsed("blktrace -d /dev/sda -d 3 -- ls -d /") else {
+        panic!("not a run")
+    };
+    assert_eq!((run.common.duration, run.common.command.len()), (Some(Nanos::seconds(3)), 3));
+}
+
+#[test]
+fn help_starts_with_why_and_has_every_subcommand_under_a_question() {
+    let help = command().render_help().to_string();
+    let listed: Vec<_> =
+        help.lines().filter_map(|line| line.strip_prefix("  ")?.split(' ').next()).collect();
+    assert!(listed[0] == "why" && !help.contains("plugins add"), "{help}");
+    assert!(
+        command()
+            .get_subcommands()
+            .all(|one| one.is_hide_set() || listed.contains(&one.get_name()))
+    );
+}
+
 #[test]
 fn refuses_what_makes_no_sense() {
     let wrong = [
-        "-p 1 -- true",
+        "-p 1 2",
         "-p 0",
         "--no-children",
         "-S --no-interruptible",

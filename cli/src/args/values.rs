@@ -75,6 +75,15 @@ pub(super) fn address(text: &str) -> Result<SocketAddr> {
     found.context("expected a port, or an address and a port such as 0.0.0.0:9464")
 }
 
+/// A negative number comes as the one that wraps around to the same sum.
+pub(super) fn wrapping_number(text: &str) -> Result<u64, std::num::ParseIntError> {
+    let digits = text.strip_prefix('-').unwrap_or(text);
+    let number = digits
+        .strip_prefix("0x")
+        .map_or_else(|| digits.parse(), |hex| u64::from_str_radix(hex, 16))?;
+    Ok(if text.starts_with('-') { number.wrapping_neg() } else { number })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

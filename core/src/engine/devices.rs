@@ -4,6 +4,8 @@
 //! consumers, and a device is shown its inbox before anything else, so what a source emits in any
 //! callback reaches its consumers before their own turn in that pass.
 
+use std::cell::RefCell;
+
 use super::held::Held;
 use super::keys::Handle;
 use super::node::Node;
@@ -357,11 +359,11 @@ impl<O: Output> Devices<O> {
             threads: &self.threads,
             stacks: &mut self.stacks,
             is_closing: instance.is_closing,
-            output: if events.is_some() || self.is_muted {
+            output: RefCell::new(if events.is_some() || self.is_muted {
                 &mut self.held
             } else {
                 &mut self.output
-            },
+            }),
         };
         let mut context =
             bridge::context(call_info, &self.kinds.schemas, &mut self.emitted, &mut services);

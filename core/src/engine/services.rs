@@ -1,5 +1,7 @@
 //! The engine's answers to what devices and witnesses ask.
 
+use std::cell::RefCell;
+
 use super::devices::Devices;
 use super::plan::Plan;
 use super::threads::Threads;
@@ -8,7 +10,7 @@ use crate::report::{Output, Report};
 use crate::resolver::Stacks;
 use crate::source::{Catalog, EngineView, Origin, Subscription, TaskInfo, TaskKey};
 use crate::stack::{Frame, Frames, Stack, StackId};
-use crate::{CpuSet, Error, Kind, Offer, Schema, Thread, ThreadId, Tid};
+use crate::{CpuSet, Error, Kind, Nanos, Offer, Schema, Thread, ThreadId, Tid};
 
 const MAX_KERNEL_EVENTS: usize = 1_024;
 
@@ -120,6 +122,13 @@ impl SetupServices for Wiring<'_> {
         self.plan.default_sample_hz
     }
 
+    fn shorten_windows(&mut self, length: Nanos) -> Result<Option<Nanos>, Error> {
+        match self.is_source {
+            true => Err(Error::new("a producer cannot change the run's windows")),
+            false => Ok(self.plan.interval.replace(length)),
+        }
+    }
+
     fn take_event_limit(&mut self) -> Option<u64> {
         self.plan.event_limit.take_if(|_| !self.is_source)
     }
@@ -130,16 +139,16 @@ pub(super) struct Running<'a> {
     pub(super) threads: &'a Threads,
     pub(super) stacks: &'a mut Stacks,
     pub(super) is_closing: bool,
-    pub(super) output: &'a mut dyn Output,
+    pub(super) output: RefCell<&'a mut dyn Output>,
 }
 
 impl Output for Running<'_> {
     fn report(&mut self, report: Report) {
-        self.output.report(report);
+        self.output.get_mut().report(report);
     }
 
     fn report_untimed(&mut self, reports: Box<dyn Iterator<Item = Report>>) {
-        self.output.report_untimed(reports);
+        self.output.get_mut().report_untimed(reports);
     }
 }
 
@@ -157,11 +166,26 @@ impl Services for Running<'_> {
     }
 
     fn frames(&mut self, stack: &Stack) -> Frames {
-        self.stacks.frames(stack, self.output)
+        self.stacks.frames(stack, *self.output.get_mut())
     }
 
     fn blocked_frames(&mut self, thread: ThreadId) -> Frames {
-        self.stacks.blocked(self.threads.describe(thread), self.output)
+        self.stacks.blocked(self.threads.describe(thread), *self.output.get_mut())
+    }
+
+    fn note(&self, text: String) {
+        self.output.borrow_mut().report(Report::Note(text));
+    }
+
+    fn find_thread(&self, tid: Tid) -> Option<Thread> {
+        self.threads
+            .find(TaskKey(tid.0))
+            .map(|id| self.threads.describe(id))
+            .filter(|found| found.tid == tid)
+    }
+
+    fn kernel_symbol(&self, address: u64) -> Option<String> {
+        self.stacks.kernel_symbol(address).map_err(|note| self.note(note)).ok()?
     }
 
     fn name_late(&mut self, frame: &Frame) -> Option<Frame> {

@@ -104,6 +104,15 @@ const DISTRIBUTION: &[Column] = &[
     Column::duration("p99_ns").titled("p99"),
     Column::duration("max_ns").titled("max"),
 ];
+const NUMBERS: &[Column] = &[
+    Column::count("count").titled("count"),
+    Column::count("total").titled("total"),
+    Column::count("min").titled("min"),
+    Column::count("p50").titled("p50"),
+    Column::count("p95").titled("p95"),
+    Column::count("p99").titled("p99"),
+    Column::count("max").titled("max"),
+];
 const STACK: &[Column] =
     &[Column::label("stack"), Column::count("kernel_frames"), Column::label("frames")];
 const WAKER: &[Column] = &[Column::label("kind"), Column::THREAD, Column::stack("")];
@@ -191,6 +200,12 @@ impl<'a> Column<'a> {
     /// The row's [distribution](ColumnType::Distribution). A row has at most one.
     pub const fn distribution() -> Self {
         Self { members: DISTRIBUTION, ..Self::new("", ColumnType::Distribution) }
+    }
+
+    /// The same for numbers that are not durations. Its fields are `count`, `total`, `min` and so on.
+    #[doc(hidden)]
+    pub const fn numbers() -> Self {
+        Self { members: NUMBERS, ..Self::distribution() }
     }
 
     /// The [stack](ColumnType::Stack) of the object in this field, or of the row if it is empty.

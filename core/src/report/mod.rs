@@ -96,6 +96,7 @@
 
 mod adapter;
 mod column;
+mod heatmap;
 mod layout;
 mod row;
 mod row_type;
@@ -109,8 +110,12 @@ use crate::stack::{Frame, Frames};
 use crate::{Batch, Cpu, Event, Gap, Nanos, Schema, Thread, Window};
 
 pub use column::{Column, ColumnType, Format};
+#[doc(hidden)]
+pub use heatmap::{HeatCell, Heatmap};
 pub use layout::{Cell, Layout, Style, Text};
 pub use row::{Row, RowDistribution};
+#[doc(hidden)]
+pub use row_type::Metric;
 pub use row_type::{Form, RowType};
 pub use stack_fields::StackFields;
 
@@ -158,6 +163,12 @@ pub enum Report {
     FlameGraph(FlameGraph),
     /// How much of the threads' time in the current window is unknown.
     ThreadTime(ThreadTime),
+    /// A heat map will go to this file.
+    #[doc(hidden)]
+    HeatmapAhead(PathBuf),
+    /// That heat map.
+    #[doc(hidden)]
+    Heatmap(Box<Heatmap>),
 }
 
 /// The time of the threads in scope, from a device that follows their states. The outputs use it
@@ -251,6 +262,9 @@ pub enum Measure {
     Events,
     /// Microseconds on a CPU or off it.
     Wall,
+    /// Bytes of memory. It does not cross the plugin ABI.
+    #[doc(hidden)]
+    Bytes,
 }
 
 impl Measure {
@@ -261,6 +275,7 @@ impl Measure {
             Self::Samples => "Time on the CPU",
             Self::Events => "Events",
             Self::Wall => "Time on and off the CPU",
+            Self::Bytes => "Memory",
         }
     }
 
@@ -271,6 +286,7 @@ impl Measure {
             Self::Samples => "samples",
             Self::Events => "events",
             Self::Wall => "wall",
+            Self::Bytes => "bytes",
         }
     }
 
@@ -278,7 +294,7 @@ impl Measure {
     pub fn is_duration(self) -> bool {
         match self {
             Self::Waiting | Self::Wall => true,
-            Self::Samples | Self::Events => false,
+            Self::Samples | Self::Events | Self::Bytes => false,
         }
     }
 }

@@ -39,6 +39,9 @@ pub struct RowDistribution {
     pub buckets: Option<Vec<u64>>,
     /// The counts [by power of two](Buckets::LOG2_FIELD). A plugin need not give these either.
     pub log2_buckets: Option<Vec<u64>>,
+    /// Whether it is of [numbers](Column::numbers) that are not durations.
+    #[doc(hidden)]
+    pub is_of_numbers: bool,
 }
 
 impl Row {
@@ -194,8 +197,17 @@ impl Row {
             let counts = self.fields.get(field)?.as_array()?.iter();
             Some(counts.map(|count| count.as_u64().unwrap_or(0)).collect())
         };
+        let has_numbers = |own: &RowType| {
+            own.columns().iter().any(|one| one.members == Column::numbers().members)
+        };
+        let is_of_numbers = self.row_type().is_some_and(has_numbers);
         self.has_distribution().then(|| RowDistribution {
-            total: self.fields.get("total_ns").and_then(Value::as_f64).unwrap_or(0.0),
+            is_of_numbers,
+            total: self
+                .fields
+                .get(if is_of_numbers { "total" } else { "total_ns" })
+                .and_then(Value::as_f64)
+                .unwrap_or(0.0),
             buckets: counts(Buckets::FIELD),
             log2_buckets: counts(Buckets::LOG2_FIELD),
         })

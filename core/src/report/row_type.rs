@@ -18,6 +18,15 @@ pub enum Form {
     Data,
 }
 
+/// What a row's counts, sizes and durations are to Prometheus.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Metric {
+    /// Each window's add to those before.
+    Counter,
+    /// Each window's replace those before.
+    Gauge,
+}
+
 /// One sort of row: its name and its columns. Declare it as a `static`.
 #[derive(Debug)]
 pub struct RowType {
@@ -33,6 +42,7 @@ pub(super) struct Declared<'a> {
     columns: &'a [Column<'static>],
     is_primary: bool,
     indent: u8,
+    metric: Option<Metric>,
 }
 
 impl PartialEq for RowType {
@@ -44,7 +54,14 @@ impl PartialEq for RowType {
 impl RowType {
     /// The name is the rows' `type` in JSON.
     pub const fn new(name: &'static str, form: Form, columns: &'static [Column<'static>]) -> Self {
-        Self::from_parts(Declared { name, form, columns, is_primary: false, indent: 2 })
+        Self::from_parts(Declared {
+            name,
+            form,
+            columns,
+            is_primary: false,
+            indent: 2,
+            metric: None,
+        })
     }
 
     const fn from_parts(declared: Declared<'static>) -> Self {
@@ -71,6 +88,20 @@ impl RowType {
     pub const fn primary(mut self) -> Self {
         self.declared.is_primary = true;
         self
+    }
+
+    /// Makes each of its counts, sizes and durations a metric.
+    #[doc(hidden)]
+    #[must_use]
+    pub const fn with_metrics(mut self, metric: Metric) -> Self {
+        self.declared.metric = Some(metric);
+        self
+    }
+
+    /// What [`with_metrics`](Self::with_metrics) chose.
+    #[doc(hidden)]
+    pub fn metric(&self) -> Option<Metric> {
+        self.declared.metric
     }
 
     /// Indents text by this many columns for each level of a tree, instead of two.

@@ -2,6 +2,7 @@
 
 use globset::{Candidate, GlobBuilder, GlobMatcher};
 
+use crate::expression::Parsed;
 use crate::{Cpu, Field, FieldType, FieldValue, Schema, Thread};
 
 const MAX_DEPTH: usize = 32;
@@ -29,21 +30,30 @@ pub enum Scalar {
     Text(String),
 }
 
+impl std::fmt::Display for Scalar {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self {
+            Self::Number(number) => number.fmt(f),
+            Self::Text(text) => text.fmt(f),
+        }
+    }
+}
+
 impl Operand {
     /// The error lists what there is.
-    pub(super) fn find(name: &str, schema: &Schema) -> Result<Self, String> {
+    pub(crate) fn find(name: &str, schema: &Schema) -> Result<Self, String> {
         let field = schema.fields.iter().find(|field| field.name == name);
         match (field, name) {
             (Some(Field { ty: FieldType::Array(..) | FieldType::Stack, .. }), _) => {
                 Err(format!("{name} is neither a number nor text"))
             }
             (Some(field), _) => Ok(Self::Field(field.clone())),
-            (_, "common_pid") => Ok(Self::Tid),
-            (_, "cpu" | "CPU" | "common_cpu") => Ok(Self::Cpu),
-            (_, "comm" | "COMM" | "common_comm") => Ok(Self::Comm),
+            (_, "common_pid" | "_tid") => Ok(Self::Tid),
+            (_, "cpu" | "CPU" | "common_cpu" | "_cpu") => Ok(Self::Cpu),
+            (_, "comm" | "COMM" | "common_comm" | "_comm") => Ok(Self::Comm),
             _ => {
                 let mut names: Vec<_> = schema.fields.iter().map(|field| &*field.name).collect();
-                let common: Vec<_> = ["common_pid", "cpu", "comm"]
+                let common: Vec<_> = ["common_pid", "cpu", "comm", "_pid"]
                     .into_iter()
                     .filter(|name| !names.contains(name))
                     .collect();
@@ -90,9 +100,6 @@ pub(super) enum Predicate {
     Number(Operand, &'static str, i128),
     Text(Operand, String, Option<GlobMatcher>),
 }
-
-/// What is wrong, and at which byte.
-type Parsed<T> = Result<T, (usize, String)>;
 
 impl Predicate {
     pub(super) fn parse(text: &str, schema: &Schema) -> Parsed<Self> {
@@ -221,6 +228,11 @@ impl<'a> Parser<'a> {
             let number = number_for(&operand, value).map_err(|why| (start, why))?;
             return Ok(Predicate::Number(operand, operator, number));
         }
+        let is_named_text =
+            |field: &Field| field.name == value && matches!(field.ty, FieldType::Text(_));
+        if !rest.starts_with(['"', '\'']) && self.schema.fields.iter().any(is_named_text) {
+            return Err((start, "only an expression compares two fields".into()));
+        }
         let glob = (*operator == "~")
             .then(|| GlobBuilder::new(value).backslash_escape(true).build())
             .transpose();
@@ -295,7 +307,7 @@ mod tests {
     fn a_mistake_has_a_place_and_a_reason() {
         let deep = "(".repeat(100_000);
         for (text, at, words) in [
-            ("ret==1 && nope==2", 10, "it has ret, state, tiny, path, common_pid, cpu, comm"),
+            ("ret==1 && nope==2", 10, "it has ret, state, tiny, path, common_pid, cpu, comm, _pid"),
             ("ret=1", 3, "one of == !="),
             ("ret && tiny==1", 4, "one of == !="),
             ("path<3", 4, "one of == != ~"),

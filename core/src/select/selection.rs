@@ -1,36 +1,27 @@
 //! The events that a device chose with `-e`, once they have been looked up.
 
-use std::sync::Arc;
-
-use super::predicate::Predicate;
-use super::syntax::{Item, Named, Part};
-use super::{EventList, Operand, kernel, mistake};
+use super::syntax::{Item, Named};
+use super::{Attribute, EventList, Selector, mistake};
 use crate::cpus::grown_to;
-use crate::report::EventType;
-use crate::stack::{Frame, Frames, Stack};
-use crate::{Batch, Context, Error, Event, Field, FieldType, FieldValue, Kind, Schema, Setup};
+use crate::source::Origin;
+use crate::{Batch, Context, Error, Event, Kind, Schema, Setup};
 
-/// One kind of event as one item of a list chose it.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Selector {
-    /// The event's kind.
-    pub kind: Kind,
-    /// Its alias or name, and its fields.
-    pub event_type: Arc<EventType>,
-    /// Which `-e` it came from.
-    pub list: usize,
-    /// Which of the device's sources emits it, if not the kernel.
-    pub source: Option<usize>,
-    /// What `key=` or the default named.
-    pub key: Option<Operand>,
-    /// Whether it is only there to be shown.
-    pub untraced: bool,
-    with_stack: bool,
-    predicate: Option<Predicate>,
-    max_stack: Option<usize>,
-    /// Which of the selection's allowances it draws on.
-    item: usize,
+/// The facility that gives a tracepoint's events whichever thread they happen in. They belong to no thread.
+#[doc(hidden)]
+pub const UNSCOPED: &str = "unscoped";
+
+/// How a device wants its events.
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Manner<'a> {
+    /// For every event that has no `key=`.
+    pub key: Option<&'a str>,
+    /// Whether every event has its stack.
+    pub with_stacks: bool,
+    /// The attributes that it takes as expressions. Any device takes a field's name for `key=`.
+    pub attributes: &'a [Attribute],
+    /// The list whose tracepoints are [unscoped](UNSCOPED), if the source can do that. They get stacks only by `stack`.
+    pub unscoped: Option<usize>,
 }
 
 /// What a device chose.
@@ -43,6 +34,13 @@ pub struct Selection {
     silent_items: usize,
 }
 
+impl Manner<'_> {
+    /// A recording may be given the very lists that a profiler will later be.
+    fn of_recording(with_stacks: bool) -> Self {
+        Self { with_stacks, attributes: &Attribute::ALL, ..Self::default() }
+    }
+}
+
 impl Selection {
     /// Looks the events up and asks for them. The device's sources must be
     /// [those of the lists](EventList::producers). `key` and `with_stacks` apply to every event that
@@ -53,7 +51,17 @@ impl Selection {
         with_stacks: bool,
         setup: &mut Setup,
     ) -> Result<Self, Error> {
-        let selection = Self::look_up(lists, key, with_stacks, true, setup)?;
+        Self::in_manner(lists, Manner { key, with_stacks, ..Manner::default() }, setup)
+    }
+
+    /// The same with more choices.
+    #[doc(hidden)]
+    pub fn in_manner(
+        lists: &[EventList],
+        manner: Manner,
+        setup: &mut Setup,
+    ) -> Result<Self, Error> {
+        let selection = Self::look_up(lists, manner, true, setup)?;
         match selection.silent_items {
             0 => Ok(selection),
             _ => Err(Error::new(
@@ -68,7 +76,7 @@ impl Selection {
         with_stacks: bool,
         setup: &mut Setup,
     ) -> Result<(), Error> {
-        Self::look_up(lists, None, with_stacks, true, setup).map(drop)
+        Self::look_up(lists, Manner::of_recording(with_stacks), true, setup).map(drop)
     }
 
     /// The same, without the profilers' own events, which they then need not work out.
@@ -77,13 +85,12 @@ impl Selection {
         with_stacks: bool,
         setup: &mut Setup,
     ) -> Result<(), Error> {
-        Self::look_up(lists, None, with_stacks, false, setup).map(drop)
+        Self::look_up(lists, Manner::of_recording(with_stacks), false, setup).map(drop)
     }
 
     fn look_up(
         lists: &[EventList],
-        key: Option<&str>,
-        with_stacks: bool,
+        manner: Manner,
         wants_emitted: bool,
         setup: &mut Setup,
     ) -> Result<Self, Error> {
@@ -93,19 +100,23 @@ impl Selection {
             for item in &list.items {
                 let source =
                     matches!(item.what, Named::Profiler { .. }).then(|| sources.next()).flatten();
-                let found = look_up(item, source, setup)
+                let is_unscoped = manner.unscoped == Some(index);
+                let unscoped = is_unscoped.then(|| look_up_unscoped(item, setup)).flatten();
+                let is_scoped = unscoped.is_none();
+                let found = unscoped
+                    .map_or_else(|| look_up(item, source, setup), Ok)
                     .map_err(|error| mistake(&list.text, item.at, error))?;
                 selection.silent_items += usize::from(found.is_empty());
-                for (kind, schema) in found {
-                    let mut selector = Selector::new(item, kind, schema, key, &list.text)?;
+                for event in found {
+                    let mut selector =
+                        Selector::new((item, &list.text), event, manner.key, manner.attributes)?;
+                    let kind = selector.kind;
+                    selector.is_scoped = is_scoped;
                     (selector.list, selector.source, selector.item) =
                         (index, source, selection.allowances.len());
-                    selector.with_stack |= with_stacks || source.is_some();
-                    let filter = selector.predicate.as_ref().and_then(|predicate| {
-                        kernel::filter(predicate, &selector.event_type.schema)
-                    });
+                    selector.with_stack |= manner.with_stacks && !is_unscoped || source.is_some();
                     if wants_emitted || source.is_none() {
-                        setup.want_narrowed(kind, filter, selector.with_stack);
+                        setup.want_narrowed(kind, selector.kernel_filter(), selector.with_stack);
                     }
                     grown_to(&mut selection.by_kind, kind.index()).push(selection.selectors.len());
                     selection.selectors.push(selector);
@@ -132,12 +143,9 @@ impl Selection {
     ) {
         matches.clear();
         for &index in self.by_kind.get(event.kind.index()).into_iter().flatten() {
-            let Selector { predicate, item, .. } = &self.selectors[index];
-            let holds = |predicate: &Predicate| {
-                predicate.holds(batch.bytes(event), &context.thread(event.thread), event.cpu)
-            };
-            if self.allowances[*item] > 0 && predicate.as_ref().is_none_or(holds) {
-                self.allowances[*item] -= 1;
+            let selector = &self.selectors[index];
+            if self.allowances[selector.item] > 0 && selector.passes(batch, event, context) {
+                self.allowances[selector.item] -= 1;
                 matches.push(index);
             }
         }
@@ -152,6 +160,11 @@ impl Selection {
     pub fn is_exhausted(&self) -> bool {
         self.allowances.iter().all(|left| *left == 0)
     }
+}
+
+fn look_up_unscoped(item: &Item, setup: &mut Setup) -> Option<Vec<(Kind, Schema)>> {
+    let Named::Kernel(origin @ Origin::Tracepoint { .. }) = &item.what else { return None };
+    setup.find(&Origin::Events { facility: UNSCOPED.into(), name: origin.to_string() }).ok()
 }
 
 fn look_up(
@@ -181,74 +194,4 @@ fn look_up(
         )));
     }
     Ok(chosen)
-}
-
-impl Selector {
-    fn new(
-        item: &Item,
-        kind: Kind,
-        schema: Schema,
-        default_key: Option<&str>,
-        text: &str,
-    ) -> Result<Self, Error> {
-        let attributes = &item.attributes;
-        let parse = |filter: &Part| {
-            Predicate::parse(&filter.text, &schema)
-                .map_err(|(at, why)| mistake(text, filter.at + at, why))
-        };
-        let predicate = attributes.filter.as_ref().map(parse).transpose()?;
-        let key = match (&attributes.key, default_key) {
-            (Some(key), _) => {
-                Some(Operand::find(&key.text, &schema).map_err(|why| mistake(text, key.at, why))?)
-            }
-            (None, Some(key)) if attributes.untraced => Operand::find(key, &schema).ok(),
-            (None, Some(key)) => Some(
-                Operand::find(key, &schema)
-                    .map_err(|why| mistake(text, item.at, format!("-k: {why}")))?,
-            ),
-            (None, None) => None,
-        };
-        let label = attributes.alias.clone().unwrap_or_else(|| schema.name.clone());
-        Ok(Self {
-            kind,
-            event_type: Arc::new(EventType { label, schema }),
-            list: 0,
-            source: None,
-            key,
-            untraced: attributes.untraced,
-            with_stack: attributes.stack,
-            predicate,
-            max_stack: attributes.max_stack,
-            item: 0,
-        })
-    }
-
-    /// Whether it has a filter.
-    pub fn is_filtered(&self) -> bool {
-        self.predicate.is_some()
-    }
-
-    /// The stack to show with one of its events: the event's own, or else the first among its fields.
-    pub fn stack(&self, batch: Batch, event: &Event, context: &Context) -> Option<Stack> {
-        let in_field = |field: &Field| match field.read(batch.bytes(event))? {
-            FieldValue::Stack(id) => Some(id),
-            _ => None,
-        };
-        let fields = self.event_type.schema.fields.iter();
-        let from_fields = || {
-            context.stack(fields.filter(|field| field.ty == FieldType::Stack).find_map(in_field)?)
-        };
-        self.with_stack.then(|| context.stack(event.stack).or_else(from_fields)).flatten()
-    }
-
-    /// Names a stack of its event, cut to `max-stack=`.
-    pub fn frames(&self, stack: &Stack, context: &mut Context) -> Frames {
-        let frames = context.frames(stack);
-        match self.max_stack.filter(|depth| *depth < frames.len()) {
-            Some(depth) => {
-                frames[..depth].iter().cloned().chain([Frame::marker(Frame::TRUNCATED)]).collect()
-            }
-            None => frames,
-        }
-    }
 }

@@ -2,13 +2,14 @@
 
 use std::str::FromStr;
 
+use super::attributes::Attributes;
 use super::mistake;
-use crate::registry::SOURCE_LIMIT;
+use crate::expression::Parsed;
+use crate::registry::{SOURCE_CPUS, SOURCE_LIMIT};
 use crate::source::Origin;
 use crate::{Error, Producer, Producers};
 
 const MAX_LENGTH: usize = 4_096;
-const ATTRIBUTES: &str = "stack, max-stack=, alias=, key=, filter=, untraced";
 
 /// The events of one `-e`.
 #[derive(Clone, Debug)]
@@ -42,17 +43,6 @@ pub(super) enum Named {
     },
 }
 
-#[derive(Clone, Debug, Default)]
-pub(super) struct Attributes {
-    pub(super) filter: Option<Part>,
-    pub(super) key: Option<Part>,
-    pub(super) alias: Option<String>,
-    pub(super) stack: bool,
-    pub(super) max_stack: Option<usize>,
-    pub(super) untraced: bool,
-    pub(super) limit: Option<u64>,
-}
-
 impl EventList {
     /// Each profiler that the lists name, for [`Device::producers`](crate::Device::producers).
     /// With `with_stacks`, those that can take stacks do.
@@ -71,6 +61,31 @@ impl EventList {
     #[deprecated = "use `producers`"]
     pub fn sources(lists: &[Self], with_stacks: bool) -> Producers {
         Self::producers(lists, with_stacks)
+    }
+
+    /// The names of its events and profilers, as they were typed.
+    #[doc(hidden)]
+    pub fn names(&self) -> impl Iterator<Item = String> {
+        self.items.iter().map(|item| match &item.what {
+            Named::Kernel(origin) => origin.to_string(),
+            Named::Profiler { source, event, .. } => {
+                event.clone().unwrap_or(source.profiler.clone())
+            }
+        })
+    }
+
+    /// Those of its events that are no profiler's.
+    #[doc(hidden)]
+    pub fn origins(&self) -> impl Iterator<Item = &Origin> {
+        self.items.iter().filter_map(|item| {
+            if let Named::Kernel(origin) = &item.what { Some(origin) } else { None }
+        })
+    }
+
+    /// Whether one of its events has this alias.
+    #[doc(hidden)]
+    pub fn has_alias(&self, alias: &str) -> bool {
+        self.items.iter().any(|item| item.attributes.alias.as_deref() == Some(alias))
     }
 
     /// Whether it names this profiler.
@@ -110,18 +125,20 @@ impl FromStr for EventList {
     }
 }
 
-type Parsed<T> = Result<T, (usize, String)>;
-
-/// Cuts the text into items, and each at its slashes. Quotes protect both slashes and commas, and
-/// a comma is also part of a filter or of options that it does not start.
+/// Cuts the text into items, and each at its slashes. Quotes and brackets protect both slashes and
+/// commas, and a comma is also part of a filter or of options that it does not start.
 fn split(text: &str) -> Parsed<Vec<Vec<Part>>> {
     let (mut items, mut parts, mut start) = (Vec::new(), Vec::new(), 0);
-    let mut quote: Option<(usize, char)> = None;
+    let (mut quote, mut depth): (Option<(usize, char)>, _) = (None, 0usize);
     for (at, c) in text.char_indices() {
         match (quote, c) {
             (Some((_, open)), _) if c == open => quote = None,
             (Some(_), _) => {}
             (None, '"' | '\'') => quote = Some((at, c)),
+            // A name may have a bracket that is never closed.
+            (None, '(') if text[at..].matches(')').count() > depth => depth += 1,
+            (None, ')') => depth = depth.saturating_sub(1),
+            _ if depth > 0 => {}
             (None, ',') if parts.len() == 1 && at > start => {}
             (None, '/' | ',') => {
                 parts.push(Part { at: start, text: text[start..at].into() });
@@ -137,6 +154,17 @@ fn split(text: &str) -> Parsed<Vec<Vec<Part>>> {
     parts.push(Part { at: start, text: text[start..].into() });
     items.push(parts);
     Ok(items)
+}
+
+impl Part {
+    /// Without the quotes that are around all of it, if there are such.
+    pub(super) fn unquoted(self) -> Self {
+        let inside = |quote| {
+            let inner = self.text.strip_prefix(quote)?.strip_suffix(quote)?;
+            (!inner.contains(quote)).then(|| Self { at: self.at + 1, text: inner.into() })
+        };
+        inside('"').or_else(|| inside('\'')).unwrap_or(self)
+    }
 }
 
 impl Item {
@@ -187,6 +215,7 @@ impl Item {
                 let matches = profiler.parse_as_source(&options);
                 let matches = matches.map_err(|error| (text.at, error.to_string()))?;
                 attributes.limit = matches.get_one(SOURCE_LIMIT).copied();
+                attributes.cpus = attributes.cpus.or(matches.get_one(SOURCE_CPUS).cloned());
                 let source = Producer::new(system, options.iter().map(String::as_str));
                 Named::Profiler { source, has_stacks, event: event.map(|_| name.into()) }
             }
@@ -212,10 +241,10 @@ fn origin(system: &str, event: &str) -> Result<Origin, &'static str> {
         _ if system.is_empty() || event.is_empty() => return Err("expected system:event"),
         "kprobe" | "kretprobe" => Origin::Kprobe { function: event.into(), on_return },
         "uprobe" | "uretprobe" => {
-            let (function, file) = event
-                .split_once('@')
-                .filter(|(_, file)| !file.is_empty())
-                .ok_or("expected function@\"file\", with the file in quotes")?;
+            if event.ends_with('@') {
+                return Err("expected function@\"file\", with the file in quotes");
+            }
+            let (function, file) = event.split_once('@').unwrap_or((event, ""));
             Origin::Uprobe {
                 function: function.into(),
                 file: file.trim_matches(['"', '\'']).into(),
@@ -226,56 +255,16 @@ fn origin(system: &str, event: &str) -> Result<Origin, &'static str> {
     })
 }
 
-impl Attributes {
-    fn set_filter(&mut self, filter: Part) -> Parsed<()> {
-        let at = filter.at;
-        self.filter
-            .replace(filter)
-            .map_or(Ok(()), |_| Err((at, "an event has one filter; join them with &&".into())))
-    }
-
-    fn add(&mut self, part: &Part) -> Parsed<()> {
-        let (name, value) = part
-            .text
-            .split_once('=')
-            .map_or((&*part.text, None), |(name, value)| (name, Some(value)));
-        let value = value
-            .filter(|value| !value.is_empty())
-            .map(|value| Part { at: part.at + name.len() + 1, text: value.into() });
-        match (name.trim(), value) {
-            ("", None) => {}
-            ("stack", None) => self.stack = true,
-            ("untraced", None) => self.untraced = true,
-            ("alias", Some(value)) => {
-                self.alias = Some(value.text.trim_matches(['"', '\'']).into())
-            }
-            ("key", Some(value)) => self.key = Some(value),
-            ("filter", Some(value)) => self.set_filter(value)?,
-            ("max-stack", Some(value)) => {
-                let depth = value.text.parse().ok().filter(|depth| *depth > 0);
-                (self.stack, self.max_stack) =
-                    (true, Some(depth.ok_or((value.at, "expected a number of frames".into()))?));
-            }
-            _ => {
-                return Err((
-                    part.at,
-                    format!("prof has no attribute {:?}; it has {ATTRIBUTES}", part.text),
-                ));
-            }
-        }
-        Ok(())
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
     fn quotes_protect_slashes_and_commas() {
-        let items =
-            split(r#"a:b,c:d/x=="/,"/stack/,u:f@"/bin/sh",p/--filter a,b/,e:f//key=k,g:h/"#)
-                .unwrap();
+        let items = split(
+            r#"a:b,c:d/x=="/,"/stack/,u:f@"/bin/sh",p/--filter a,b/,e:f//key=f(k/2,1),g:h/x~(/"#,
+        )
+        .unwrap();
         let items: Vec<_> = items
             .iter()
             .map(|parts| parts.iter().map(|part| &*part.text).collect::<Vec<_>>().join("|"))
@@ -287,8 +276,8 @@ mod tests {
                 r#"c:d|x=="/,"|stack|"#,
                 r#"u:f@"/bin/sh""#,
                 "p|--filter a,b|",
-                "e:f||key=k",
-                "g:h|"
+                "e:f||key=f(k/2,1)",
+                "g:h|x~(|"
             ]
         );
     }
@@ -296,15 +285,18 @@ mod tests {
     #[test]
     fn a_mistake_gets_a_caret() {
         let error = |text: &str| text.parse::<EventList>().unwrap_err().to_string();
-        assert!(error("a:b//top-by=x/").ends_with("untraced\n  a:b//top-by=x/\n       ^"));
-        assert!(error("a:b//top-by=x/").contains("no attribute \"top-by=x\""));
+        assert!(error("a:b//top-at=x/").ends_with("untraced\n  a:b//top-at=x/\n       ^"));
+        assert!(
+            error("a:b//top-at=x/").contains("no attribute \"top-at=x\"")
+                && error("a:b//push=80/").contains("on purpose")
+        );
         assert!(
             error("a:b/stack/").contains("write a:b//stack/")
                 && "a:b/key==1/".parse::<EventList>().is_ok()
         );
         assert!(error("a:b,,c:d").ends_with("\n  a:b,,c:d\n      ^"));
         assert!(
-            error("a:b/x=='y/").contains("not closed") && error("uprobe:f").contains("function@")
+            error("a:b/x=='y/").contains("not closed") && error("uprobe:f@").contains("function@")
         );
         assert!(
             error("a:b//max-stack=0/").contains("number of frames")

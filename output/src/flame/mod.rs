@@ -92,7 +92,7 @@ fn folded_name(frame: &Frame) -> String {
     format!("{prefix}{name}{}", if frame.kernel { "_[k]" } else { "" })
 }
 
-fn folded(graph: &FlameGraph) -> String {
+pub(super) fn folded(graph: &FlameGraph) -> String {
     let line = |(frames, weight): &(Vec<Frame>, u64)| {
         format!("{} {weight}\n", frames.iter().map(folded_name).collect::<Vec<_>>().join(";"))
     };

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use prof_core::report::FlameGraph;
+use prof_core::report::{FlameGraph, Measure};
 use prof_core::stack::Frame;
 use prost::Message;
 
@@ -71,7 +71,11 @@ struct Function {
 
 pub(super) fn encode(graph: &FlameGraph) -> io::Result<Vec<u8>> {
     let name = graph.measure.name();
-    let unit = if graph.measure.is_duration() { "microseconds" } else { "count" };
+    let unit = match graph.measure {
+        Measure::Bytes => "bytes",
+        measure if measure.is_duration() => "microseconds",
+        _ => "count",
+    };
     let strings = ["", name, unit].map(String::from).to_vec();
     let mut profile = Profile {
         sample_types: vec![ValueType { name: 1, unit: 2 }],

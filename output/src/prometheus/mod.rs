@@ -1,18 +1,18 @@
-//! The Prometheus output: sums the distributions in a run's reports into histograms.
+//! The Prometheus output: sums a run's distributions into histograms, and its figures into counters and gauges.
 
 mod series;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-use prof_core::report::{Column, ColumnType, Report, Row, RowDistribution};
+use prof_core::report::{Column, ColumnType, Metric, Report, Row, RowDistribution};
 use prof_core::{Counters, Nanos, Pid};
 use serde_json::Value;
 
 use crate::cells::plain;
 use crate::{harmless, note};
 pub use series::Series;
-use series::{Labels, STUCK_STATES, Stuck};
+use series::{Figures, Labels, STUCK_STATES, Stuck};
 
 const MAX_OWNERS: usize = 200;
 const MAX_CAUSES: usize = 100;
@@ -48,6 +48,7 @@ pub struct Gatherer {
     owners: BTreeSet<String>,
     /// As of the window that is being reported.
     stuck: Option<Stuck>,
+    next_gauges: Figures,
     /// When the latest stop ended, or the window that it goes on in.
     stopped_until: Nanos,
     said: BTreeSet<&'static str>,
@@ -56,8 +57,17 @@ pub struct Gatherer {
 impl Gatherer {
     /// The profiler's name becomes part of its metrics' names.
     pub fn new(profiler: &str, by: Option<GroupBy>) -> Self {
-        let (series, owners, stuck, stopped_until, said) = Default::default();
-        Self { profiler: profiler.into(), by, series, owners, stuck, stopped_until, said }
+        let (series, owners, stuck, next_gauges, stopped_until, said) = Default::default();
+        Self {
+            profiler: profiler.into(),
+            by,
+            series,
+            owners,
+            stuck,
+            next_gauges,
+            stopped_until,
+            said,
+        }
     }
 
     /// A copy of the metrics so far, with the engine's counters.
@@ -74,7 +84,13 @@ impl Gatherer {
                 self.stopped_until = stop.end;
             }
             Report::WindowEnd(window) => {
-                if self.series.histograms.is_empty() && self.series.by_cause.is_empty() {
+                self.series.gauges = std::mem::take(&mut self.next_gauges);
+                let Series { histograms, by_cause, sums, gauges, .. } = &self.series;
+                if histograms.is_empty()
+                    && by_cause.is_empty()
+                    && sums.is_empty()
+                    && gauges.is_empty()
+                {
                     self.say_once("the profiler has reported no distribution so far, so the metrics have no histogram");
                 }
                 // While the run is stopped, no figure is better than a count of none.
@@ -112,6 +128,9 @@ impl Gatherer {
         if let Some(distribution) = row.distribution() {
             self.take_distribution(&values, distribution);
         }
+        if let Some(metric) = row.row_type().and_then(|own| own.metric()) {
+            self.take_figures(&values, metric);
+        }
     }
 
     fn take_open_stay(&mut self, values: &Values) {
@@ -125,13 +144,64 @@ impl Gatherer {
     }
 
     fn take_distribution(&mut self, values: &Values, distribution: RowDistribution) {
-        let Some(counts) = distribution.buckets else {
+        let (counts, unit) = match distribution.is_of_numbers {
+            true => (&distribution.log2_buckets, ""),
+            false => (&distribution.buckets, "_seconds"),
+        };
+        let Some(counts) = counts.clone() else {
             return self.say_once("a distribution without `buckets` is left out of the metrics");
         };
-        let mut labels: Labels = [ColumnType::Label, ColumnType::State]
-            .into_iter()
-            .flat_map(|ty| values.all(ty))
-            .filter(|(name, _)| !OWN_LABELS.contains(name))
+        let (name, labels) = (self.name(values.row, unit), self.labels(values));
+        let is_full = is_full(&self.series.histograms, &name, &labels);
+        let labels = self.bounded(labels, values, is_full);
+        self.series
+            .histograms
+            .entry(name)
+            .or_default()
+            .entry(labels)
+            .or_default()
+            .add(counts, &distribution);
+    }
+
+    fn take_figures(&mut self, values: &Values, metric: Metric) {
+        let labels = self.labels(values);
+        for ty in [ColumnType::Count, ColumnType::Size, ColumnType::Duration] {
+            for (field, value) in values.all(ty) {
+                let Some(value) = value.as_f64() else { continue };
+                let (field, value) = match field.strip_suffix("_ns").filter(|_| ty.is_time()) {
+                    Some(stem) => (format!("{stem}_seconds"), value / 1e9),
+                    None => (field.into(), value),
+                };
+                let is_counter = metric == Metric::Counter;
+                let name = self.name(
+                    values.row,
+                    &format!("_{field}{}", if is_counter { "_total" } else { "" }),
+                );
+                let is_full = is_full(self.figures(metric), &name, &labels);
+                let labels = self.bounded(labels.clone(), values, is_full);
+                *self.figures(metric).entry(name).or_default().entry(labels).or_default() += value;
+            }
+        }
+    }
+
+    fn figures(&mut self, metric: Metric) -> &mut Figures {
+        if metric == Metric::Counter { &mut self.series.sums } else { &mut self.next_gauges }
+    }
+
+    fn name(&self, row: &Row, ending: &str) -> String {
+        identifier(&match row.is_primary() {
+            true => format!("prof_{}{ending}", self.profiler),
+            false => format!("prof_{}_{}{ending}", self.profiler, row.name()),
+        })
+    }
+
+    fn labels(&mut self, values: &Values) -> Labels {
+        let own = [ColumnType::Label, ColumnType::State].into_iter().flat_map(|ty| values.all(ty));
+        // A user's own column may have a name that is otherwise taken.
+        let may_be_comm =
+            self.by.is_none() && values.row.row_type().is_some_and(|own| own.metric().is_some());
+        let mut labels: Labels = own
+            .filter(|(name, _)| !OWN_LABELS.contains(name) || may_be_comm)
             .map(|(name, value)| {
                 (
                     identifier(name),
@@ -142,15 +212,11 @@ impl Gatherer {
         labels.extend(self.owner(values));
         labels.sort();
         labels.dedup_by(|a, b| a.0 == b.0);
-        let name = identifier(&match values.row.is_primary() {
-            true => format!("prof_{}_seconds", self.profiler),
-            false => format!("prof_{}_{}_seconds", self.profiler, values.row.name()),
-        });
-        let is_full =
-            self.series.histograms.values().map(BTreeMap::len).sum::<usize>() >= MAX_SERIES;
-        if is_full
-            && !self.series.histograms.get(&name).is_some_and(|all| all.contains_key(&labels))
-        {
+        labels
+    }
+
+    fn bounded(&mut self, mut labels: Labels, values: &Values, is_full: bool) -> Labels {
+        if is_full {
             self.say_once("there are 2,000 series; new ones are summed as `other`");
             // There are few states, so they stay apart.
             let is_state =
@@ -158,11 +224,7 @@ impl Gatherer {
             let others = labels.iter_mut().filter(|(name, _)| !is_state(name));
             others.for_each(|(_, value)| *value = OTHER.into());
         }
-        let histogram = self.series.histograms.entry(name).or_default().entry(labels).or_default();
-        for (sum, count) in histogram.counts.iter_mut().zip(counts) {
-            *sum = sum.saturating_add(count);
-        }
-        histogram.seconds += distribution.total / 1e9;
+        labels
     }
 
     /// The label of `--by`.
@@ -200,6 +262,12 @@ impl Gatherer {
             note(text);
         }
     }
+}
+
+/// Whether there is no room for this series.
+fn is_full<T>(all: &BTreeMap<String, BTreeMap<Labels, T>>, name: &str, labels: &Labels) -> bool {
+    all.values().map(BTreeMap::len).sum::<usize>() >= MAX_SERIES
+        && !all.get(name).is_some_and(|own| own.contains_key(labels))
 }
 
 /// A row's values, by the types of their columns.

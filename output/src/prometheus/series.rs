@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
+use prof_core::report::RowDistribution;
 use prof_core::{Buckets, Counters, Nanos};
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet};
@@ -20,14 +21,48 @@ pub(super) type Stuck = [(u64, Nanos); STUCK_STATES.len()];
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Histogram {
-    pub(super) counts: [u64; Buckets::BOUNDS.len() + 1],
-    pub(super) seconds: f64,
+    /// One for each bound, and one for the rest.
+    counts: Vec<u64>,
+    /// Seconds, or plain numbers.
+    sum: f64,
+    is_of_numbers: bool,
 }
+
+/// Plain numbers have a bucket for each count of bits up to this.
+const MAX_BITS: usize = 40;
+
+impl Histogram {
+    pub(super) fn add(&mut self, counts: Vec<u64>, distribution: &RowDistribution) {
+        self.is_of_numbers = distribution.is_of_numbers;
+        let (last, unit) =
+            if self.is_of_numbers { (MAX_BITS + 1, 1.0) } else { (Buckets::BOUNDS.len(), 1e9) };
+        self.counts.resize(last + 1, 0);
+        for (index, count) in counts.into_iter().enumerate() {
+            let sum = &mut self.counts[index.min(last)];
+            *sum = sum.saturating_add(count);
+        }
+        self.sum += distribution.total / unit;
+    }
+
+    fn buckets(&self) -> Vec<(f64, u64)> {
+        let bounds: Vec<_> = match self.is_of_numbers {
+            true => (0..=MAX_BITS).map(|bits| ((1u64 << bits) - 1) as f64).collect(),
+            false => Buckets::BOUNDS.iter().map(|bound| bound.0 as f64 / 1e9).collect(),
+        };
+        bounds.into_iter().chain([f64::INFINITY]).zip(self.counts.iter().copied()).collect()
+    }
+}
+
+/// Plain metrics, by name and labels.
+pub(super) type Figures = BTreeMap<String, BTreeMap<Labels, f64>>;
 
 /// Every metric at one moment.
 #[derive(Clone, Debug, Default)]
 pub struct Series {
     pub(super) histograms: BTreeMap<String, BTreeMap<Labels, Histogram>>,
+    pub(super) sums: Figures,
+    /// As of the latest window.
+    pub(super) gauges: Figures,
     /// By name and help, and then by `cause`.
     pub(super) by_cause: BTreeMap<(&'static str, &'static str), BTreeMap<String, f64>>,
     /// Absent unless the profiler reports open stays.
@@ -53,24 +88,37 @@ impl Collector for Series {
         for (name, all) in &self.histograms {
             let mut family = encoder.encode_descriptor(
                 name,
-                "Durations that ended since prof started.",
+                if all.values().any(|one| one.is_of_numbers) {
+                    "Values since prof started."
+                } else {
+                    "Durations that ended since prof started."
+                },
                 None,
                 MetricType::Histogram,
             )?;
-            for (labels, Histogram { counts, seconds }) in all {
-                let bounds =
-                    Buckets::BOUNDS.iter().map(|bound| bound.0 as f64 / 1e9).chain([f64::INFINITY]);
-                let (buckets, count): (Vec<_>, _) = (
-                    bounds.zip(*counts).collect(),
-                    counts.iter().fold(0, |sum: u64, count| sum.saturating_add(*count)),
-                );
+            for (labels, histogram @ Histogram { counts, sum, .. }) in all {
+                let count = counts.iter().fold(0, |sum: u64, count| sum.saturating_add(*count));
+                let buckets = histogram.buckets();
                 match labels.is_empty() {
-                    true => {
-                        family.encode_histogram::<NoLabelSet>(*seconds, count, &buckets, None)?
-                    }
+                    true => family.encode_histogram::<NoLabelSet>(*sum, count, &buckets, None)?,
                     false => family
                         .encode_family(labels)?
-                        .encode_histogram::<NoLabelSet>(*seconds, count, &buckets, None)?,
+                        .encode_histogram::<NoLabelSet>(*sum, count, &buckets, None)?,
+                }
+            }
+        }
+        let plain = [
+            (&self.sums, "The sum since prof started.", MetricType::Counter),
+            (&self.gauges, "The value in the latest window.", MetricType::Gauge),
+        ];
+        for (figures, help, ty) in plain {
+            for (name, all) in figures {
+                let mut family = encoder.encode_descriptor(name, help, None, ty)?;
+                for (labels, value) in all {
+                    match labels.is_empty() {
+                        true => family.encode_gauge(value)?,
+                        false => family.encode_family(labels)?.encode_gauge(value)?,
+                    }
                 }
             }
         }

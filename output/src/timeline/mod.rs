@@ -13,6 +13,7 @@ use std::path::Path;
 pub use picture::{Chain, Lane, LaneSpan, Picture, Role};
 pub use requests::Request;
 pub use spans::{Span, Spans};
+pub(crate) use svg::escaped;
 
 /// The file format of a timeline.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]

@@ -18,7 +18,7 @@ const ROW: usize = 22;
 const SECTION: usize = 10;
 const LETTER: usize = 7;
 
-fn escaped(text: &str) -> String {
+pub(crate) fn escaped(text: &str) -> String {
     let text = text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
     text.replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
 }

@@ -181,6 +181,10 @@ impl Services for Host<'_> {
         bytemuck::must_cast(ask!(self, thread(bytemuck::must_cast(id))))
     }
 
+    fn note(&self, text: String) {
+        ask!(self, note(lender.text(text)), lender);
+    }
+
     fn stack(&self, id: StackId) -> Option<Stack> {
         self.own(ask!(self, keep_stack(bytemuck::must_cast(id)))).map(Stack::new)
     }

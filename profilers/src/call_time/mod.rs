@@ -15,6 +15,7 @@ use prof_core::{
 };
 use rustc_hash::FxHashMap;
 
+use crate::heat::{Heat, HeatOption};
 use crate::stays::{self, Stays};
 use calls::{Calls, Hit};
 pub(crate) use event::CallEvent;
@@ -50,6 +51,9 @@ struct Options {
     /// Also show who called whom
     #[arg(long)]
     tree: bool,
+
+    #[command(flatten)]
+    heatmap: HeatOption,
 }
 
 #[derive(Default)]
@@ -107,6 +111,7 @@ impl Device for CallTime {
         (self.stays, self.unknown) =
             (Stays::want(setup)?, Some(setup.want_named(UnknownTime::NAME)?));
         self.emits = setup.is_producer().then(|| setup.emits(CallEvent::schema())).transpose()?;
+        self.sums.heat = Heat::plan(&self.options.heatmap, setup);
         self.sums.ended = self.emits.map(|_| Vec::new());
         Ok(())
     }
@@ -124,6 +129,7 @@ impl Device for CallTime {
             if self.identities.see(batch, event).is_some() {
                 continue;
             }
+            self.sums.now = event.time;
             let (now, calls) =
                 (event.time, self.threads.slot(event.thread).get_or_insert_default());
             if let Some(stay) = self.stays.take(batch, event, &mut calls.reached) {
@@ -178,6 +184,12 @@ impl Device for CallTime {
         }
         context.report(Report::Heading(window, None));
         let in_progress = self.threads.iter_mut().map(|(_, calls)| calls.depth() as u64).sum();
+        self.sums.heat.cover(window);
         self.sums.report(window, in_progress, context)
+    }
+
+    fn deinit(&mut self, context: &mut Context) -> Outcome {
+        self.sums.finish(context);
+        Ok(())
     }
 }

@@ -11,6 +11,7 @@ use serde::ser::Serializer;
 
 use super::event::{CallEvent, Ending};
 use crate::columns::{CALLS, COMM, PID, THREAD, WINDOW};
+use crate::heat::Heat;
 
 /// Beyond either, a call counts under its caller's node.
 const MAX_NODES: usize = 10_000;
@@ -94,6 +95,9 @@ pub(super) struct Sums {
     dropped: u64,
     /// For a producer: the calls that are still to be emitted. It sums nothing.
     pub(super) ended: Option<Vec<(FunctionId, CallEvent)>>,
+    pub(super) heat: Heat<FunctionId>,
+    /// The time of the event that is being taken.
+    pub(super) now: Nanos,
 }
 
 #[derive(Serialize)]
@@ -232,6 +236,11 @@ impl Sums {
         *latest = *thread;
         sum.add(times, own_cpu);
         self.endings[ending as usize] += 1;
+        self.heat.add(function, self.now, times.wall.0);
+    }
+
+    pub(super) fn finish(&mut self, context: &mut Context) {
+        self.heat.finish(|function| self.names[function.0].clone(), context);
     }
 
     pub(super) fn count_in_tree(&mut self, node: NodeId, times: &Times, own_cpu: Nanos) {

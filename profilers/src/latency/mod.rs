@@ -1,22 +1,28 @@
 //! What the profilers of latency have in common. Each says what starts and ends a span; this
 //! splits spans by state, sums them up, and prints the long ones with what happened within them.
 
+mod detail;
 mod history;
+mod pair;
 mod rows;
 mod split;
 mod syscall;
 
 use prof_core::identity::{Identities, Identity};
 use prof_core::report::Report;
-use prof_core::select::{EventList, Operand, Scalar, Selection};
+use prof_core::select::{Attribute, EventList, Manner, Scalar, Selection};
 use prof_core::{
     Batch, Context, Cpu, Error, Event, Filter, Gap, GapCause, Histogram, Kind, Nanos, Outcome,
     Payload, Schema, Setup, ThreadId, TypedTime, Window, sched,
 };
 
+use crate::chosen;
+use crate::heat::{Heat, HeatOption};
 use crate::stacks::StackOptions;
 use crate::threshold;
-use history::{Detail, History};
+use detail::{Detail, Word, WordParser};
+use history::{History, Outlier};
+pub(crate) use pair::{Pair, Path};
 pub(crate) use rows::{Form, Label};
 use rows::{Owner, Table};
 use split::{ByState, Split};
@@ -24,18 +30,39 @@ pub(crate) use syscall::Syscall;
 
 // A doc comment here would replace each profiler's own help.
 #[derive(Clone, Debug, Default, clap::Args)]
+#[command(group = clap::ArgGroup::new("limit").args(["than", "only_than", "lower"]).multiple(true))]
 pub(crate) struct LatencyOptions {
     /// Print each pair, call or delay that takes longer than this (a bare number is nanoseconds)
     #[arg(long, value_name = "TIME", value_parser = threshold::parse)]
-    pub(crate) than: Option<TypedTime>,
+    than: Option<TypedTime>,
 
-    /// With --than, list the events in between: all, or those of the same CPU, process, thread or key
-    #[arg(long, value_enum, value_name = "WHICH", requires = "than", num_args = 0..=1, require_equals = true, default_missing_value = "all")]
-    detail: Option<Detail>,
+    /// The same, and report only the windows that have one
+    #[arg(long, value_name = "TIME", value_parser = threshold::parse, conflicts_with = "than")]
+    only_than: Option<TypedTime>,
+
+    /// Print each that takes less than this
+    #[arg(long, value_name = "TIME", value_parser = threshold::parse)]
+    lower: Option<TypedTime>,
+
+    /// With --than, list the events in between: all, or those of the same CPU, process, thread or key. The list can also have -TIME and +TIME, for events before and after; 1 or 2, to compare only with the start or the end; and hide<TIME, to thin out events that are closer together
+    #[arg(long, value_parser = WordParser, value_name = "WHICH", requires = "limit", num_args = 0..=1, value_delimiter = ',', require_equals = true, default_missing_value = "all")]
+    detail: Vec<Word>,
 
     /// Give each key, or each thread, its own rows
     #[arg(long)]
     pub(crate) perins: bool,
+
+    #[command(flatten)]
+    heatmap: HeatOption,
+}
+
+impl LatencyOptions {
+    /// Whether a span of this length is printed, if any are.
+    #[inline]
+    fn picks(&self, length: Nanos) -> Option<bool> {
+        let is_long = self.than.or(self.only_than).map(|than| length > than.span);
+        is_long.max(self.lower.map(|lower| length < lower.span))
+    }
 }
 
 /// Where a span began.
@@ -44,7 +71,7 @@ pub(crate) struct Start {
     pub(crate) time: Nanos,
     pub(crate) id: ThreadId,
     cpu: Cpu,
-    thread: Identity,
+    pub(crate) thread: Identity,
     so_far: Option<ByState>,
 }
 
@@ -65,6 +92,10 @@ pub(crate) struct Latency {
     split: Option<Split>,
     history: Option<History>,
     table: Table,
+    heat: Heat<Label>,
+    /// Whether a span has been printed in this window.
+    has_outlier: bool,
+    has_reported: bool,
     /// As a producer it emits spans of this kind, and reports nothing.
     emits: Option<Kind>,
     /// A span that starts before this touches a gap.
@@ -86,11 +117,19 @@ impl Latency {
         setup: &mut Setup,
     ) -> Result<Self, Error> {
         threshold::note_if_bare(options.than, setup);
-        let selection = Selection::new(lists, key, false, setup)?;
+        let attributes: &[_] = match form {
+            Form::Pairs => &[Attribute::Key, Attribute::PrintKey, Attribute::Role],
+            Form::Nested => &[Attribute::Key, Attribute::PrintKey],
+            Form::Syscalls | Form::RunDelays => &[Attribute::Key],
+        };
+        let selection =
+            Selection::in_manner(lists, Manner { key, attributes, ..Manner::default() }, setup)?;
         [sched::ENTER, sched::LEAVE].into_iter().for_each(|kind| setup.want(kind));
         Ok(Self {
             split: (form != Form::RunDelays).then(|| Split::new(&selection, setup)).flatten(),
-            history: options.detail.map(History::new),
+            history: (!options.detail.is_empty())
+                .then(|| History::new(Detail::of(&options.detail))),
+            heat: Heat::plan(&options.heatmap, setup),
             table: Table::new(form),
             selection,
             options: options.clone(),
@@ -107,7 +146,11 @@ impl Latency {
 
     /// Whether one distribution for each label is all that is asked for.
     pub(crate) fn needs_only_totals(&self) -> bool {
-        self.options.than.is_none() && !self.options.perins && self.emits.is_none()
+        let LatencyOptions { perins, heatmap, .. } = &self.options;
+        self.options.picks(Nanos(0)).is_none()
+            && !perins
+            && !heatmap.is_given()
+            && self.emits.is_none()
     }
 
     /// Takes spans that the source has counted.
@@ -145,8 +188,13 @@ impl Latency {
         event: &Event,
         context: &Context,
     ) -> Option<Scalar> {
-        let operand = self.selection.selectors()[selector].key.as_ref().unwrap_or(&Operand::Cpu);
-        operand.value(batch.bytes(event), &context.thread(event.thread), event.cpu)
+        let thread = context.thread(event.thread);
+        self.selection.selectors()[selector]
+            .key_of(&chosen::subject(batch, event, &thread, context))
+    }
+
+    pub(crate) fn has_key(&self, selector: usize) -> bool {
+        self.selection.selectors()[selector].expression(Attribute::Key).is_some()
     }
 
     /// Starts a span at an event, or at an earlier `time` if spans are not split by state.
@@ -188,7 +236,7 @@ impl Latency {
             context.close();
         }
         let window = Window { start: span.start.time, end: event.time };
-        let is_long = self.options.than.map(|than| window.end - window.start > than.span);
+        let is_long = self.options.picks(window.end - window.start);
         if let Some(kind) = self.emits {
             if is_long.unwrap_or(true) {
                 context.emit_like(event, kind, bytemuck::bytes_of(&fields()));
@@ -202,12 +250,24 @@ impl Latency {
             split.up_to(span.start.id, event).since(&before, window.end - window.start)
         });
         if is_long == Some(true) {
-            self.table.report_outlier(&span, window, states, &self.selection, context)?;
-            if let Some(history) = &self.history {
-                let last = self.identities.of(event.thread, context);
-                history.report(&span, event, last, &self.selection, context)?;
+            self.has_outlier = true;
+            let row = self.table.outlier(&span, window, states, &self.selection, context)?;
+            match &mut self.history {
+                Some(history) => {
+                    let ends = [
+                        (span.start.thread, span.start.cpu),
+                        (self.identities.of(event.thread, context), event.cpu),
+                    ];
+                    history.explain(
+                        Outlier { row, window, ends, key: span.key.clone() },
+                        &self.selection,
+                        context,
+                    )?
+                }
+                None => context.report(Report::Row(row)),
             }
         }
+        self.heat.add(span.label, event.time, (window.end - window.start).0);
         let owner =
             if self.options.perins { Owner::of(&span, &self.selection) } else { Owner::Everyone };
         self.table.add(span, window.end - window.start, states, owner);
@@ -221,11 +281,21 @@ impl Latency {
         }
     }
 
-    pub(crate) fn lost(&mut self, gap: &Gap) {
+    /// Prints the spans that have waited for the events after them.
+    pub(crate) fn catch_up(&mut self, context: &mut Context) -> Outcome {
+        self.history
+            .iter_mut()
+            .try_for_each(|history| history.report_due(context.now(), &self.selection, context))
+    }
+
+    /// Returns whether spans may have lost their ends.
+    pub(crate) fn lost(&mut self, gap: &Gap) -> bool {
         // A switch that the kernel did not trace ends no span, and is unknown time in a split.
-        if gap.cause == GapCause::Traced || gap.cause.hides_threads() {
+        let is_blind = gap.cause == GapCause::Traced || gap.cause.hides_threads();
+        if is_blind {
             self.blind_until = self.blind_until.max(gap.end + Nanos(1));
         }
+        is_blind
     }
 
     /// `open` starts are still waiting for their end.
@@ -238,15 +308,32 @@ impl Latency {
         if self.emits.is_some() {
             return Ok(());
         }
+        self.catch_up(context)?;
+        self.heat.cover(window);
+        if !std::mem::take(&mut self.has_outlier) && self.options.only_than.is_some() {
+            (self.table, self.unmatched) = (Table::new(self.table.form), 0);
+            return Ok(());
+        }
+        self.has_reported = true;
         context.report(Report::Heading(window, None));
         self.table.report(window, &self.selection, context)?;
         rows::report_unmatched(window, std::mem::take(&mut self.unmatched), open, context)
     }
 
     /// `reason` is the likely one for an empty result.
-    pub(crate) fn deinit(&self, reason: &str, context: &mut Context) {
-        if context.has_run() && self.spans == 0 && self.emits.is_none() {
-            context.report(Report::Note(reason.into()));
+    pub(crate) fn deinit(&mut self, reason: &str, context: &mut Context) -> Outcome {
+        self.history
+            .iter_mut()
+            .try_for_each(|history| history.report_due(Nanos::NEVER, &self.selection, context))?;
+        if context.has_run() && self.emits.is_none() {
+            match self.spans {
+                0 => context.report(Report::Note(reason.into())),
+                all if !self.has_reported => context
+                    .report(Report::Note(format!("none of {all} took longer than --only-than"))),
+                _ => {}
+            }
         }
+        self.heat.finish(|label| label.title(&self.selection), context);
+        Ok(())
     }
 }

@@ -4,17 +4,17 @@ use std::borrow::Cow;
 use std::cmp::Reverse;
 
 use prof_core::identity::Serial;
-use prof_core::report::{Column, Report, Row, RowType};
-use prof_core::select::{Operand, Scalar, Selection};
+use prof_core::report::{Column, Format, Report, Row, RowType};
+use prof_core::select::{Attribute, Operand, Scalar, Selection};
 use prof_core::{
-    Context, Distribution, Histogram, Nanos, Outcome, Pid, Summary, Thread, Tid, Window,
+    Context, Distribution, Error, Histogram, Nanos, Outcome, Pid, Summary, Thread, Tid, Window,
 };
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use super::Span;
 use super::split::ByState;
 use super::syscall::Syscall;
+use super::{Path, Span};
 use crate::columns::*;
 
 /// With `--perins`, keys after this many in a window share one row.
@@ -24,6 +24,7 @@ const MAX_ROWS: usize = 100_000;
 pub(crate) enum Form {
     #[default]
     Pairs,
+    Nested,
     Syscalls,
     RunDelays,
 }
@@ -33,6 +34,7 @@ pub(crate) enum Form {
 pub(crate) enum Label {
     /// From one selector's event to another's.
     Selectors(usize, usize),
+    Nested(Path),
     Words(&'static str, &'static str),
     Syscall(Syscall),
 }
@@ -41,6 +43,7 @@ pub(crate) enum Label {
 #[serde(untagged)]
 enum Named<'a> {
     Pair { from: &'a str, to: &'a str },
+    Nested { path: Vec<&'a str>, from: &'a str, to: &'a str },
     Syscall { name: Cow<'static, str> },
 }
 
@@ -49,8 +52,40 @@ impl Label {
         let label = |index: usize| &*selection.selectors()[index].event_type.label;
         match self {
             Self::Selectors(from, to) => Named::Pair { from: label(from), to: label(to) },
+            Self::Nested(path) => {
+                let entry = self.first_selector().unwrap_or_default();
+                Named::Nested {
+                    path: path.selectors().map(label).collect(),
+                    from: label(entry),
+                    to: label(entry + 1),
+                }
+            }
             Self::Words(from, to) => Named::Pair { from, to },
             Self::Syscall(call) => Named::Syscall { name: call.name() },
+        }
+    }
+
+    fn first_selector(self) -> Option<usize> {
+        match self {
+            Self::Selectors(from, _) => Some(from),
+            Self::Nested(path) => path.selectors().last(),
+            Self::Words(..) | Self::Syscall(_) => None,
+        }
+    }
+
+    /// The key as `printkey=` shows it.
+    fn printed(self, key: Scalar, selection: &Selection, context: &Context) -> Scalar {
+        let printer = self
+            .first_selector()
+            .and_then(|from| selection.selectors()[from].expression(Attribute::PrintKey));
+        printer.and_then(|printer| printer.of_key(&key, context)).unwrap_or(key)
+    }
+
+    pub(super) fn title(self, selection: &Selection) -> String {
+        match self.named(selection) {
+            Named::Pair { from, to } => format!("{from} => {to}"),
+            Named::Nested { path, .. } => path.join(" > "),
+            Named::Syscall { name } => name.into(),
         }
     }
 }
@@ -71,7 +106,7 @@ impl Owner {
         let Some(key) = span.key.clone() else {
             return Self::Thread(thread.pid, thread.tid, thread.serial);
         };
-        let Label::Selectors(from, _) = span.label else { return Self::Key(key, None) };
+        let Some(from) = span.label.first_selector() else { return Self::Key(key, None) };
         let is_tid = selection.selectors()[from].key == Some(Operand::Tid);
         Self::Key(key, is_tid.then_some(thread.serial))
     }
@@ -113,7 +148,7 @@ const STATES: Column = Column::breakdown("states");
 /// Which columns a table has.
 #[derive(Clone, Copy, PartialEq)]
 struct Shape {
-    is_syscall: bool,
+    form: Form,
     has_key: bool,
     has_thread: bool,
     has_states: bool,
@@ -123,7 +158,10 @@ impl Shape {
     fn row_type(self) -> &'static RowType {
         static PAIR: RowType = RowType::table("pair", &[]).primary();
         static SYSCALL: RowType = RowType::table("syscall", &[]).primary();
-        let Self { is_syscall, has_key, has_thread, has_states } = self;
+        let Self { form, has_key, has_thread, has_states } = self;
+        let is_syscall = form == Form::Syscalls;
+        let path = Column::label("path").titled("entry").formatted(Format::Path);
+        let nested = [path, Column::label("from"), Column::label("to"), DISTRIBUTION];
         let pair = [
             Column::label("from").titled("start"),
             Column::literal("=>").titled("=>"),
@@ -138,7 +176,14 @@ impl Shape {
         let groups: [(bool, &[Column]); 5] = [
             (has_key && !has_thread, &[KEY.titled("key")]),
             (has_thread, &[KEY, THREAD, PID, COMM]),
-            (true, if is_syscall { &syscall } else { &pair }),
+            (
+                true,
+                match form {
+                    Form::Syscalls => &syscall,
+                    Form::Nested => &nested,
+                    Form::Pairs | Form::RunDelays => &pair,
+                },
+            ),
             (has_states, &[STATES.titled("by state")]),
             (true, &[WINDOW]),
         ];
@@ -169,6 +214,8 @@ macro_rules! outlier {
 const FROM: Column = Column::label("from").titled("] ");
 const TO: Column = Column::label("to").titled(" => ");
 static LONG_PAIR: RowType = outlier![FROM, TO, KEY.titled(", key ")];
+static LONG_NESTED: RowType =
+    outlier![FROM, TO, KEY.titled(", key ").optional(), Column::label("path")];
 static LONG_DELAY: RowType = outlier![FROM, TO];
 static LONG_SYSCALL: RowType = outlier![Column::label("name").titled("] ")];
 
@@ -183,7 +230,7 @@ static UNMATCHED: RowType = RowType::sentence(
 
 #[derive(Default)]
 pub(super) struct Table {
-    form: Form,
+    pub(super) form: Form,
     rows: FxHashMap<(Owner, Label), Sums>,
 }
 
@@ -235,11 +282,11 @@ impl Table {
         for (owner, label, summary, errors, states, thread) in rows {
             let (key, thread) = match owner {
                 Owner::Everyone => (None, None),
-                Owner::Key(key, _) => (Some(key), None),
+                Owner::Key(key, _) => (Some(label.printed(key, selection, context)), None),
                 Owner::Thread(_, tid, _) => (Some(Scalar::Number(tid.0.into())), Some(thread)),
             };
             let shape = Shape {
-                is_syscall,
+                form: self.form,
                 has_key: key.is_some(),
                 has_thread: thread.is_some(),
                 has_states: states.is_some(),
@@ -262,17 +309,17 @@ impl Table {
         Ok(())
     }
 
-    pub(super) fn report_outlier(
+    pub(super) fn outlier(
         &self,
         span: &Span,
         window: Window,
         states: Option<ByState>,
         selection: &Selection,
-        context: &mut Context,
-    ) -> Outcome {
+        context: &Context,
+    ) -> Result<Row, Error> {
         let row = SpanRow {
             named: span.label.named(selection),
-            key: span.key.clone(),
+            key: span.key.clone().map(|key| span.label.printed(key, selection, context)),
             thread: Some(*span.start.thread),
             errors: None,
             summary: None,
@@ -282,11 +329,11 @@ impl Table {
         };
         let row_type = match self.form {
             Form::Pairs => &LONG_PAIR,
+            Form::Nested => &LONG_NESTED,
             Form::RunDelays => &LONG_DELAY,
             Form::Syscalls => &LONG_SYSCALL,
         };
-        context.report(Report::Row(Row::of(row_type, &row)?.at(window.end)));
-        Ok(())
+        Ok(Row::of(row_type, &row)?.at(window.end))
     }
 }
 

@@ -17,6 +17,7 @@ use prof_core::{
     PerThread, Producers, Setup, State, Window,
 };
 
+use crate::interruptions::Interruptions;
 use crate::stays::{self, Stays};
 use crate::throttles::Throttles;
 use modes::{Edges, Modes};
@@ -55,6 +56,7 @@ struct Microstates {
     options: Options,
     stays: Stays,
     throttles: Throttles,
+    interruptions: Interruptions,
     edges: Edges,
     /// With `-C`, time on other CPUs is left out, and cannot be told from unknown time.
     counts_unknown: bool,
@@ -143,6 +145,7 @@ impl Device for Microstates {
         self.stays = Stays::want(setup)?;
         [sched::ENTER, sched::LEAVE].into_iter().for_each(|kind| setup.want(kind));
         Throttles::want(setup);
+        self.interruptions = Interruptions::want(setup);
         if self.options.extra {
             self.edges = Edges::want(setup)?;
         }
@@ -168,6 +171,7 @@ impl Device for Microstates {
         if self.emits.is_some_and(|kind| !context.is_wanted(kind)) {
             return Ok(());
         }
+        self.interruptions.sample(batch);
         let first = batch.events().first().and_then(|first| Counted::of(batch, first));
         self.counts_layers |= self.options.extra && first == Some(Counted::Begun);
         // Loading it for each event would stall on the store to `lacks_reasons`, which lies next to it.
@@ -248,7 +252,10 @@ impl Device for Microstates {
             std::mem::take(&mut self.real_time),
             self.options.perins,
             context,
-        )
+        )?;
+        let sentence = self.interruptions.end_window(window, context)?;
+        sentence.into_iter().for_each(|sentence| context.report(Report::Remark(sentence)));
+        Ok(())
     }
 
     fn deinit(&mut self, context: &mut Context) -> Outcome {

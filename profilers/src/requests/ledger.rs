@@ -10,6 +10,7 @@ use rustc_hash::FxHashMap;
 
 use super::events;
 use super::services::{Request, ServiceId, Services};
+use crate::heat::Heat;
 use crate::waits::{Actor, Handling, Mark, Share, WaitGraph};
 
 /// The graph learns some things about a wait up to 20 ms after its end. A connection may also show
@@ -25,6 +26,7 @@ pub(super) struct Ledger {
     pub(super) services: Services,
     /// The main thread of each process in sight.
     leaders: FxHashMap<Pid, ThreadId>,
+    pub(super) heat: Heat<ServiceId>,
     pub(super) than: Option<Nanos>,
     /// How many requests are listed one by one.
     pub(super) room: usize,
@@ -141,6 +143,7 @@ impl Ledger {
             }
             return;
         }
+        self.heat.add(service, request.handling.span.end, duration.0);
         let tally = &mut self.services[service].figures.tally;
         tally.add(request.handling.span, is_slow, request.shares.as_deref());
         if is_listed {

@@ -26,6 +26,7 @@ use prof_core::{
     Window,
 };
 
+use crate::heat::{Heat, HeatOption};
 use crate::threshold;
 use crate::waits::{Config, Tables, WaitGraph};
 use answer::Answer;
@@ -89,6 +90,9 @@ struct Options {
     call_graph: bool,
 
     #[command(flatten)]
+    heatmap: HeatOption,
+
+    #[command(flatten)]
     marks: MarkOptions,
 }
 
@@ -146,6 +150,7 @@ impl Device for Requests {
                 "the trace has no reads and sends on sockets; `prof record -e requests` takes them with the bpf backend",
             ));
         }
+        finder.ledger.heat = Heat::plan(&self.options.heatmap, setup);
         finder.ledger.emits =
             setup.is_producer().then(|| setup.emits(events::schema())).transpose()?;
         finder.ledger.graph.iter_mut().try_for_each(|graph| graph.init(setup))
@@ -188,6 +193,7 @@ impl Device for Requests {
         }
         finder.flush(context);
         let ledger = &mut finder.ledger;
+        ledger.heat.cover(window);
         let (slowest, is_producer) = (ledger.take_slowest(), ledger.emits.is_some());
         let Ledger { graph, services, .. } = ledger;
         let report = |tables: Option<Tables>, context: &mut Context| {
@@ -215,6 +221,11 @@ impl Device for Requests {
     }
 
     fn deinit(&mut self, context: &mut Context) -> Outcome {
+        let Ledger { heat, services, .. } = &mut self.finder.ledger;
+        heat.finish(
+            |service| format!("{} {}", services[service].process.comm, services[service].address),
+            context,
+        );
         if self.finder.connections.nameless > 0 {
             context.report(Report::Note(format!(
                 "{} reads and sends are left out, because their connections' addresses are outside this part of the trace",

@@ -23,7 +23,7 @@ pub(super) enum Side {
     Unreported,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct ServiceId(u32);
 
 pub(super) struct Service {

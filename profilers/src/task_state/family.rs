@@ -16,6 +16,7 @@ use super::options::Options;
 use super::track::Ended;
 use super::wait_rows::{Named, TopStacks};
 use super::waits::CompleteWait;
+use crate::heat::Heat;
 use crate::stacks::{Flame, frames_or_placeholder};
 use crate::threshold;
 use prof_core::stay::{Stay, UnknownTime, Wait};
@@ -38,6 +39,7 @@ pub(super) struct Family {
     /// Each of the scheduler's kinds, and ours for it.
     raw: Vec<(Kind, Kind)>,
     flame: RefCell<Option<Flame>>,
+    pub(super) heat: RefCell<Heat<State>>,
 }
 
 #[derive(Clone, Copy)]
@@ -126,12 +128,14 @@ impl Family {
             only_counts: states == StateSet::ALL
                 && options.threshold() == Nanos::NEVER
                 && !options.perins
+                && !options.heatmap.is_given()
                 && !setup.is_producer()
                 && setup.cpus().is_none(),
             cpus: setup.cpus().cloned().filter(|_| !options.every_cpu),
             kinds: Some(kinds),
             raw,
             flame: Flame::plan(&options.stacks, Measure::Waiting, setup).into(),
+            heat: Heat::plan(&options.heatmap, setup).into(),
             ..Self::before_init(options)
         })
     }
@@ -245,6 +249,7 @@ impl Family {
             )));
         }
         Flame::finish(self.flame.take(), context);
+        self.heat.borrow_mut().finish(|state| format!("stays in {}", state.letters()), context);
     }
 
     /// What is being counted, as in "S or D stay on CPU 0".

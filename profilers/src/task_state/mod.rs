@@ -294,6 +294,9 @@ impl TaskState {
             }
         }
 
+        if family.options.heatmap.is_given() {
+            family.heat.borrow_mut().add(state, event.time, duration.0);
+        }
         let is_long_wait = family.is_long_wait(state, ended.start, event.time);
         let consumed = family
             .consumed_stays(context)

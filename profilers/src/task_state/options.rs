@@ -3,6 +3,7 @@
 use prof_core::stack::StackNeeds;
 use prof_core::{NameFilter, Nanos, State, StateSet, TypedTime};
 
+use crate::heat::HeatOption;
 use crate::stacks::StackOptions;
 use crate::threshold;
 
@@ -79,6 +80,9 @@ pub(super) struct Options {
     pub(super) followed: bool,
 
     #[command(flatten)]
+    pub(super) heatmap: HeatOption,
+
+    #[command(flatten)]
     pub(super) stacks: StackOptions,
 
     /// In the flame graph, stack each waker on top of the thread that it woke
@@ -126,6 +130,7 @@ impl Options {
     pub(super) fn needs_only_totals(&self) -> bool {
         self.filter.is_none()
             && self.threshold() == Nanos::NEVER
+            && !self.heatmap.is_given()
             && !(self.perins || self.per_process || self.raw || self.wakers || self.followed)
     }
 

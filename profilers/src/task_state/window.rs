@@ -23,6 +23,7 @@ impl TaskState {
             }
             return Ok(());
         }
+        family.heat.borrow_mut().cover(window);
         if family.options.per_process && self.entered == 0 {
             return Ok(());
         }

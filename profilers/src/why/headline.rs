@@ -7,6 +7,7 @@ use super::lines::Line;
 use super::paragraph::victims;
 use super::ranking::{Culprit, Ranking};
 use super::subject::Subject;
+use crate::disk_queues;
 use crate::folding::{brief, main_function};
 use crate::waits::{Deadlock, Root, Verdict, is_goroutine};
 use crate::wording::{count, members, name, percent, who};
@@ -137,6 +138,13 @@ pub(super) fn next_command(
             format!("add `--than {millis}ms`, to explain only the long waits")
         }
         (Root::Running, _) => format!("`prof profile -g {scope}` shows where its CPU time goes"),
+        (Root::Disk, _)
+            if super::paragraph::queue_of(ranking, culprit)
+                .is_some_and(|queue| queue.verdict != disk_queues::Verdict::Idle) =>
+        {
+            "`prof blktrace --than 10ms` shows each disk's slow requests, and who issued them"
+                .into()
+        }
         (Root::Disk, _) => {
             format!("`prof task-state -D -g --than 1ms {scope}` lists the slow operations")
         }

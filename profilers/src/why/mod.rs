@@ -18,6 +18,8 @@ use prof_core::{
     Producers, Setup, TypedTime, Window,
 };
 
+use crate::disk_queues::{self, DiskQueues};
+use crate::interruptions::Interruptions;
 use crate::stacks::{Flame, StackOptions};
 use crate::threshold;
 use crate::waits::{Config, WaitGraph};
@@ -82,6 +84,8 @@ struct Options {
 struct Why {
     options: Options,
     graph: WaitGraph,
+    disks: DiskQueues,
+    interruptions: Interruptions,
     /// As a producer it emits each wait with its cause, and reports nothing.
     emits: Option<Kind>,
     may_mention_go: bool,
@@ -100,7 +104,16 @@ impl From<Options> for Why {
             longer_than: than.unwrap_or_default(),
             summing: (!options.exact).then(|| than.map_or(Allowance::ANY, Allowance::up_to)),
         });
-        Self { options, graph, emits: None, flame: None, may_mention_go: false }
+        let (disks, interruptions) = Default::default();
+        Self {
+            options,
+            graph,
+            disks,
+            interruptions,
+            emits: None,
+            flame: None,
+            may_mention_go: false,
+        }
     }
 }
 
@@ -114,6 +127,7 @@ impl Device for Why {
         self.flame = Flame::plan(&self.options.stacks, Measure::Waiting, setup);
         threshold::note_if_bare(self.options.than, setup);
         self.graph.init(setup)?;
+        (self.disks, self.interruptions) = (DiskQueues::want(setup)?, Interruptions::want(setup));
         self.may_mention_go = !self.graph.follows_goroutines();
         Ok(())
     }
@@ -129,7 +143,11 @@ impl Device for Why {
 
     fn sample(&mut self, batch: Batch, context: &mut Context) -> Outcome {
         match self.emits {
-            None => self.graph.sample(batch, context),
+            None => {
+                self.graph.sample(batch, context);
+                self.disks.sample(batch);
+                self.interruptions.sample(batch);
+            }
             Some(kind) if context.is_wanted(kind) => {
                 self.graph.sample_each_wait(batch, context, |now, wait, tables, context| {
                     events::emit(kind, now, &wait, tables, context)
@@ -166,9 +184,12 @@ impl Device for Why {
                 self.may_mention_go = false;
                 context.report(Report::Note(GOROUTINES.into()));
             }
-            let ranking = Ranking::new(findings, self.options.than.map(|than| than.span));
+            let mut ranking = Ranking::new(findings, self.options.than.map(|than| than.span));
+            ranking.disks = self.disks.take(window);
             context.report(Report::Heading(window, None));
             rows::report(&ranking, context)?;
+            disk_queues::report(&ranking.disks, context)?;
+            ranking.interruptions = self.interruptions.end_window(window, context)?;
             if let Some(flame) = &mut self.flame {
                 rows::draw(&ranking, self.options.all, flame);
             }

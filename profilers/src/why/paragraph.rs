@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 
+use prof_core::disk::DiskName;
 use prof_core::object::ObjectKind;
 use prof_core::stack::Frame;
 use prof_core::{Nanos, Pid, State};
@@ -10,6 +11,7 @@ use rustc_hash::FxHashMap;
 use super::lines::Line;
 use super::ranking::{Chain, Culprit, Ranking};
 use super::subject::Subject;
+use crate::disk_queues::{self, Filler, Queue};
 use crate::folding::brief;
 use crate::pools;
 use crate::waits::{Deadlock, Evidence, Node, Root, UNBORN, Verdict};
@@ -82,6 +84,8 @@ pub(super) fn lines(
         remarks(ranking, culprit, subject).into_iter().map(|words| Line::remark(words).at_depth(2)),
     );
 
+    lines.extend(queue_of(ranking, culprit).map(disk_line));
+
     let is_worth_listing =
         |one: &&Victims| groups == usize::MAX || one.total.0 >= victims[0].total.0 / 10;
     let listed: Vec<_> = victims.iter().take(groups).take_while(is_worth_listing).collect();
@@ -109,6 +113,45 @@ pub(super) fn lines(
         lines.push(Line::tail(longest, start, start - ranking.window.start));
     }
     lines
+}
+
+/// The queue of the disk that a culprit waited for.
+pub(super) fn queue_of<'a>(ranking: &'a Ranking, culprit: &Culprit) -> Option<&'a Queue> {
+    let place = ranking
+        .objects
+        .place(culprit.main().last.step.place)
+        .filter(|_| culprit.root() == Root::Disk)?;
+    ranking.disks.iter().find(|queue| queue.places.contains(&DiskName::new(place)))
+}
+
+fn disk_line(&Queue { disk, verdict, depth, device_ns, ref filler, .. }: &Queue) -> Line {
+    let (words, time) = match (verdict, filler) {
+        (disk_queues::Verdict::Deep, Some(Filler { pid, comm, percent })) => {
+            let whose = if comm.text().starts_with("kworker") {
+                ", which writes the page cache out"
+            } else {
+                ""
+            };
+            let filler = format!("{percent:.0}% of them from {comm}[{pid}]{whose}");
+            (
+                format!("the queue of {disk} was deep: {depth:.0} requests on average, {filler}"),
+                None,
+            )
+        }
+        (disk_queues::Verdict::Idle, _) => (
+            format!(
+                "{disk} was mostly idle meanwhile, so the time went to the file system or to a cgroup's limit"
+            ),
+            None,
+        ),
+        _ => {
+            let words = format!(
+                "the queue of {disk} was short, {depth:.1} requests on average, so the time went to the device: it had a request"
+            );
+            (words, Some(device_ns))
+        }
+    };
+    Line::verdict(&words, time, "", None).at_depth(2)
 }
 
 fn own_stack(ranking: &Ranking, culprit: &Culprit, subject: &Subject) -> Vec<Line> {

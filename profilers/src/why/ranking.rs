@@ -6,6 +6,7 @@ use std::ops::Deref;
 use prof_core::{Nanos, State};
 use rustc_hash::FxHashMap;
 
+use crate::disk_queues::Queue;
 use crate::folding::{brief, main_function};
 use crate::waits::{
     CriticalPath, CulpritId, Evidence, Findings, Leaf, Node, NodeId, Root, Verdict, verdict,
@@ -76,6 +77,9 @@ pub(super) struct Ranking<'a> {
     pub(super) culprits: Vec<Culprit<'a>>,
     /// The end of the chain by which a command waited for a slow serial step.
     pub(super) serial: Option<(NodeId, Root)>,
+    pub(super) disks: Vec<Queue>,
+    /// What there is to say of time that the CPUs lost.
+    pub(super) interruptions: Option<String>,
 }
 
 impl<'a> Deref for Ranking<'a> {
@@ -120,7 +124,7 @@ impl<'a> Ranking<'a> {
                 Reverse(culprit.score()),
             )
         });
-        Self { findings, culprits, serial }
+        Self { findings, culprits, serial, disks: Vec::new(), interruptions: None }
     }
 
     /// Every chain, in the order of rank.

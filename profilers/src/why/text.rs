@@ -61,6 +61,7 @@ pub(super) fn report(ranking: &Ranking, options: &Options, context: &mut Context
     let place_of_path = path_leads.then_some(sections.len());
 
     let taken: usize = sections.iter().chain([&path]).map(|lines| lines.len() + 1).sum();
+    let taken = taken + ranking.interruptions.iter().count();
     let (shown, left_out) =
         choose(ranking, &causes, all, LINES.saturating_sub(taken + CLOSING_LINES));
     sections.extend(shown);
@@ -82,6 +83,7 @@ pub(super) fn report(ranking: &Ranking, options: &Options, context: &mut Context
     );
     closing.extend(unanswered(ranking).filter(|_| is_calm));
     closing.extend(undecidable(ranking).filter(|_| !all));
+    closing.extend(ranking.interruptions.iter().map(Line::remark));
     closing.extend(next.map(|next| Line::remark(format!("Next: {next}."))));
     closing.extend((ranking.times.answers >= MIN_ANSWERS).then(|| Line::remark(REQUESTS)));
     // A calm answer stays in one piece.

@@ -4,6 +4,8 @@ use anyhow::{Result, ensure};
 use globset::Glob;
 use prof_core::Schema;
 use prof_core::report::{Column, Report, Row, RowType};
+use prof_core::select::EventList;
+use prof_core::source::Catalog;
 use prof_sources::KernelCatalog;
 use serde_json::json;
 
@@ -53,6 +55,23 @@ pub fn list(pattern: Option<&str>, reports: &mut Vec<Report>) -> Result<()> {
     ensure!(!rows.is_empty(), "no profiler or event matches {pattern:?}");
     reports.extend(rows.into_iter().map(Report::Row));
     Ok(())
+}
+
+/// A row for each of these events, and one for each of its fields. A profiler stands for all its events.
+pub fn fields_of(lists: &[EventList]) -> Result<Vec<Report>> {
+    let (mut catalog, mut rows) = (KernelCatalog::default(), Vec::new());
+    let of_profilers = EventList::producers(lists, false)
+        .into_iter()
+        .filter_map(|one| prof_core::profiler(&one.profiler));
+    let mut schemas: Vec<_> = of_profilers.flat_map(|profiler| profiler.events()).collect();
+    for origin in lists.iter().flat_map(EventList::origins) {
+        schemas.extend(catalog.find(origin)?.into_iter().map(|(_, schema)| schema));
+    }
+    for schema in schemas {
+        rows.push(Row::of(&EVENT, &json!({ "name": schema.name }))?);
+        add_fields(&schema, &mut rows)?;
+    }
+    Ok(rows.into_iter().map(Report::Row).collect())
 }
 
 fn add_fields(schema: &Schema, rows: &mut Vec<Row>) -> Result<()> {

@@ -4,6 +4,8 @@
 pub mod doctor;
 mod list;
 mod plugins;
+mod usdt;
 
-pub use list::list;
+pub use list::{fields_of, list};
 pub use plugins::plugins;
+pub use usdt::static_probes;

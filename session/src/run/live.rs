@@ -29,9 +29,9 @@ pub(crate) fn run(
     prefers_all_switches: bool,
 ) -> Result<Summary> {
     driver.engine.resolve_with(Box::new(Namer::default()));
-    settings.period = settings.period.min(driver.plan.interval.unwrap_or(Nanos::NEVER));
     let launch = command.as_ref().map(Child::prepare).transpose()?;
     let needs = driver.engine.needs();
+    settings.period = settings.period.min(needs.interval.unwrap_or(Nanos::NEVER));
     // A server's master process only waits, so an answer without its workers would be a false all-clear.
     let descendants = if needs.follow == Follow::None { 0 } else { scope.add_descendants() };
     let live = open(&scope, needs, &settings, prefers_all_switches)?;
@@ -250,7 +250,8 @@ impl LiveRun<'_, '_> {
         if self.child.as_mut().is_some_and(Child::reap) {
             log::debug!("the command and its descendants have exited");
             self.driver.engine.end_when_empty();
-            self.end_within(LAST_SWITCH_TIMEOUT);
+            let is_watched = matches!(self.scope, Scope::Launched);
+            self.end_within(if is_watched { LAST_SWITCH_TIMEOUT } else { Nanos(0) });
         }
     }
 

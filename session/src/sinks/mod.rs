@@ -5,10 +5,12 @@
 
 mod console;
 pub mod metrics;
+mod rate_limit;
 pub mod recording;
 mod reports;
 pub mod screen;
 pub mod timeline;
 
 pub use console::{Console, ProgressBar};
+pub use rate_limit::RateLimit;
 pub use reports::{Reports, ReportsOptions};

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use prof_core::Nanos;
 use prof_core::report::Report;
-use prof_output::{Format, Printer, Stamps, Timestamps};
+use prof_output::{Format, Printer, ShownClock, Stamps, Timestamps};
 use prof_sources::{Header, Input, host};
 
 use crate::{End, Flow, Session, Sink, Start};
@@ -24,6 +24,10 @@ pub struct ReportsOptions {
     pub with_deltas: bool,
     /// Whether each distribution is also shown as a histogram.
     pub with_histograms: bool,
+    /// The clock that monotonic times are shown by.
+    pub clock: ShownClock,
+    /// Whether each window's text replaces the one before, on a terminal.
+    pub redraws: bool,
 }
 
 /// Writes reports as text or JSON, with their flame graphs and the warning about lost events.
@@ -38,9 +42,12 @@ pub struct Reports {
 impl Reports {
     /// Opens the output. An existing file is left as it is until there is something to write.
     pub fn open(session: &Session, options: &ReportsOptions) -> Result<Self> {
-        let stamps = stamps(session, options.timestamps).with_steps(options.with_deltas);
+        let stamps = stamps(session, options.timestamps)
+            .with_steps(options.with_deltas)
+            .by_clock(options.clock);
         let printer = Printer::open(options.path.as_deref(), options.format, stamps)?
             .with_histograms(options.with_histograms);
+        let printer = if options.redraws { printer.redrawing() } else { printer };
         Ok(Self { printer, is_aside: false, has_started: false })
     }
 
@@ -63,7 +70,10 @@ fn stamps(session: &Session, timestamps: Timestamps) -> Stamps {
 }
 
 impl Sink for Reports {
-    fn start(&mut self, _: &mut Start) -> Result<()> {
+    fn start(&mut self, start: &mut Start) -> Result<()> {
+        if start.plan.interval.is_some() {
+            self.printer.expect_windows();
+        }
         self.has_started = true;
         Ok(())
     }

@@ -70,6 +70,15 @@ fn cpu_list(path: &str) -> Result<CpuSet> {
     read().with_context(|| format!("cannot read {path}"))
 }
 
+/// The name of a block device, by the kernel's own form of its number.
+pub fn disk_name(number: u32) -> String {
+    const MINOR_BITS: u32 = 20;
+    let numbers = format!("{}:{}", number >> MINOR_BITS, number % (1 << MINOR_BITS));
+    let folder = fs::read_link(format!("/sys/dev/block/{numbers}")).unwrap_or_default();
+    let name = folder.file_name().map(|name| name.to_string_lossy().into_owned());
+    name.unwrap_or(if number == 0 { String::new() } else { numbers })
+}
+
 /// The nice value of work that cannot wait.
 pub const URGENT: i32 = -20;
 

@@ -4,7 +4,7 @@ use anyhow::Result;
 use prof_core::source::{Catalog, Origin};
 use prof_core::{Error, Schema};
 
-use crate::facilities::tracepoints;
+use crate::facilities::{tracepoints, usdt};
 use crate::facility::{self, Lookup};
 use crate::system::target::Target;
 
@@ -37,7 +37,13 @@ impl KernelCatalog {
             let origin = Origin::Events { facility: system.clone(), name: event.clone() };
             return facility.look_up(&origin, &mut self.0);
         }
-        facility::serving(origin)?.look_up(origin, &mut self.0)
+        facility::serving(origin)?.look_up(origin, &mut self.0).or_else(|error| {
+            // So has a static probe's `provider:name`.
+            let Origin::Tracepoint { .. } = origin else { return Err(error) };
+            let probe =
+                Origin::Events { facility: usdt::FACILITY.into(), name: origin.to_string() };
+            self.look_up(&probe).map_err(|_| error)
+        })
     }
 }
 

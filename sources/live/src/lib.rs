@@ -28,9 +28,11 @@ mod system;
 
 pub use bpf::with_memory_returned;
 pub use catalog::KernelCatalog;
+pub use facilities::usdt::StaticProbe;
 pub use feed::Settings;
 pub use reader::Live;
 pub use requirements::Requirement;
+pub use system::cycles::time_cycles;
 pub use system::launch::{Launch, LaunchError, Launched};
 pub use system::target::Target;
 pub use system::user::SudoUser;

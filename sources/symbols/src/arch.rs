@@ -6,7 +6,7 @@ pub(super) const CAN_UNWIND: bool = cfg!(target_arch = "x86_64");
 
 /// A register, by DWARF's number for it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Register(pub(crate) u16);
+pub struct Register(pub(crate) u16);
 
 pub(crate) const AX: Register = Register(0);
 const CX: Register = Register(2);
@@ -25,6 +25,43 @@ const PRESERVED: u32 = 1 << BX.0 | 1 << BP.0 | 0b1111 << 12;
 const IN_PERF: [u32; COUNT] = [0, 3, 2, 1, 4, 5, 6, 7, 16, 17, 18, 19, 20, 21, 22, 23, 8];
 const IN_PT_REGS: [usize; COUNT] = [10, 12, 11, 5, 13, 14, 4, 19, 9, 8, 7, 6, 3, 2, 1, 0, 16];
 const IN_CONTEXT: [u64; COUNT] = [13, 12, 14, 11, 9, 8, 10, 15, 0, 1, 2, 3, 4, 5, 6, 7, 16];
+
+/// The names of each one's lowest 64, 32, 16 and 8 bits. Those from `r8` on follow a rule.
+const NAMES: [&str; 8] = [
+    "rax eax ax al",
+    "rdx edx dx dl",
+    "rcx ecx cx cl",
+    "rbx ebx bx bl",
+    "rsi esi si sil",
+    "rdi edi di dil",
+    "rbp ebp bp bpl",
+    "rsp esp sp spl",
+];
+
+impl Register {
+    /// Those that hold a function's first integer arguments.
+    pub const ARGUMENTS: [Self; 6] = [DI, Self(4), Self(1), CX, Self(8), Self(9)];
+    /// The one that holds its result.
+    pub const RESULT: Self = AX;
+    pub const INSTRUCTION: Self = IP;
+
+    /// By an assembler's name for it, or for its lowest part.
+    pub fn named(name: &str) -> Option<Self> {
+        let numbered = || name.strip_prefix('r')?.trim_end_matches(['d', 'w', 'b']).parse().ok();
+        let lettered = NAMES.iter().position(|names| names.split(' ').any(|own| own == name));
+        match name {
+            "rip" => Some(IP),
+            _ => lettered
+                .or_else(|| numbered().filter(|number| (8..16).contains(number)))
+                .map(|number| Self(number as u16)),
+        }
+    }
+
+    /// Its place in `struct pt_regs`, in words.
+    pub fn in_pt_regs(self) -> usize {
+        IN_PT_REGS[usize::from(self.0)]
+    }
+}
 
 /// What is known of a thread's user registers, in one frame.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -71,7 +108,7 @@ impl Registers {
         self.values[usize::from(SP.0)]
     }
 
-    pub(crate) fn get(&self, Register(number): Register) -> Option<u64> {
+    pub fn get(&self, Register(number): Register) -> Option<u64> {
         self.values.get(usize::from(number)).copied().filter(|_| self.known >> number & 1 != 0)
     }
 

@@ -26,6 +26,7 @@ const TRACER: [&str; 8] = [
 const TRACER_DEPTH: usize = 6;
 pub(super) const UNNAMED: &str = "[kernel]";
 const MAX_NAMES: usize = 100_000;
+const MAX_FUNCTION_BYTES: u64 = 1 << 20;
 
 pub(super) struct KernelNames {
     symbols: LazyCell<Kallsyms>,
@@ -77,6 +78,12 @@ impl KernelNames {
     /// The symbol that starts exactly there. /proc/kallsyms has no sizes, so no other can be trusted.
     pub(super) fn variable_at(&self, address: u64) -> Option<String> {
         self.symbols.find(address).filter(|(_, offset)| *offset == 0).map(|(name, _)| name.into())
+    }
+
+    pub(super) fn function_at(&self, address: u64) -> Result<Option<String>, &'static str> {
+        self.symbols.find(u64::MAX).ok_or("/proc/kallsyms shows addresses only with CAP_SYSLOG")?;
+        let found = self.symbols.find(address).filter(|(_, offset)| *offset < MAX_FUNCTION_BYTES);
+        Ok(found.map(|(name, _)| readable(name)))
     }
 
     fn frame(&mut self, address: u64) -> Frame {

@@ -80,6 +80,10 @@ impl Resolver for Namer {
         self.native.name_late(frame)
     }
 
+    fn kernel_symbol(&self, address: u64) -> Result<Option<String>, &'static str> {
+        self.kernel.function_at(address)
+    }
+
     fn blocked(&mut self, thread: Thread, needs: StackNeeds, notes: &mut dyn Output) -> Frames {
         let Some(Blocked { kernel, user }) = Blocked::look(thread, needs) else {
             return Frames::default();

@@ -30,7 +30,13 @@ impl Available {
         wanted: &[Subscription],
         notes: &mut Vec<String>,
     ) -> Option<Kind> {
-        let wanted = wanted.iter().find(|wanted| wanted.origin == self.origin)?;
+        let wanted = wanted.iter().find(|wanted| wanted.origin == self.origin);
+        if let (Origin::Events { facility, name }, None) = (&self.origin, wanted) {
+            notes.extend(
+                (facility == "sampling").then(|| format!("its samples were taken with {name}")),
+            );
+        }
+        let wanted = wanted?;
         let name = &self.schema.name;
         notes.extend(
             self.filter
@@ -65,6 +71,23 @@ impl Available {
             (Origin::Calls { pattern }, Origin::Site { function, role, .. }) => {
                 *role == Role::Leap
                     || matches(pattern.split('@').next().unwrap_or(pattern), function)
+            }
+            // A probe can be named without its file and its signature, and a static one without its provider.
+            (
+                Origin::Kprobe { .. } | Origin::Uprobe { .. },
+                Origin::Kprobe { .. } | Origin::Uprobe { .. },
+            ) => [self.origin.to_string(), self.schema.name.clone()].contains(&origin.to_string()),
+            (Origin::Tracepoint { system, event }, Origin::Events { facility, .. })
+                if facility == "usdt" =>
+            {
+                let probe = event.split(['(', '@']).next().unwrap_or_default();
+                [
+                    format!("{system}:{probe}"),
+                    format!("{system}:*:{probe}"),
+                    format!("usdt:{system}:{probe}"),
+                ]
+                .iter()
+                .any(|pattern| matches(pattern, &self.schema.name))
             }
             // `-e facility:name` has the syntax of a tracepoint.
             (

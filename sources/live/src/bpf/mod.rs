@@ -11,7 +11,8 @@ pub(crate) use loader::{Ebpf, Loader};
 pub(crate) use ring::RingBuffer;
 pub use sys::with_memory_returned;
 pub(crate) use sys::{
-    SharedWords, Uprobes, attach_uprobes, read_kernel_types, set_output, skipped_runs,
+    SharedWords, Site, Uprobes, attach_to_event, attach_uprobes, read_kernel_types, set_output,
+    skipped_runs,
 };
 
 pub(crate) const KERNEL_TYPES: &str = "/sys/kernel/btf/vmlinux";

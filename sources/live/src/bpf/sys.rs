@@ -196,19 +196,48 @@ pub(super) fn attach(program: BorrowedFd) -> io::Result<OwnedFd> {
     }
 }
 
-/// Probes on one file, each with its offset there and the cookie that its program gets.
+/// One probe in a file.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Site {
+    pub(crate) offset: u64,
+    /// The offset of a counter to raise, or 0.
+    pub(crate) semaphore: u64,
+    /// What its program gets.
+    pub(crate) cookie: u64,
+}
+
+/// Has a probe's perf event run a program, until the result is closed.
+pub(crate) fn attach_to_event(
+    program: BorrowedFd,
+    event: BorrowedFd,
+    cookie: u64,
+) -> io::Result<OwnedFd> {
+    // SAFETY: the request has no address.
+    unsafe {
+        open(bpf_cmd::BPF_LINK_CREATE, |request| {
+            request.link_create.__bindgen_anon_1.prog_fd = number(program);
+            request.link_create.__bindgen_anon_2.target_fd = number(event);
+            request.link_create.attach_type = bpf_attach_type::BPF_PERF_EVENT as u32;
+            request.link_create.__bindgen_anon_3.perf_event.bpf_cookie = cookie;
+        })
+    }
+}
+
+/// Probes on one file.
 pub(crate) struct Uprobes<'a> {
     pub(crate) file: &'a CStr,
     pub(crate) on_return: bool,
-    pub(crate) sites: &'a [(u64, u64)],
+    pub(crate) sites: &'a [Site],
     /// The one process that is to have them, or 0 for all.
     pub(crate) pid: u32,
 }
 
 /// Sets the probes, until the result is closed.
 pub(crate) fn attach_uprobes(program: BorrowedFd, probes: &Uprobes) -> io::Result<OwnedFd> {
-    let (offsets, cookies): (Vec<u64>, Vec<u64>) = probes.sites.iter().copied().unzip();
-    // SAFETY: the kernel reads a C string, and two arrays whose length it is told.
+    let each = |site: &Site| (site.offset, site.semaphore, site.cookie);
+    let (offsets, semaphores, cookies): (Vec<u64>, Vec<u64>, Vec<u64>) =
+        probes.sites.iter().map(each).collect();
+    // SAFETY: the kernel reads a C string, and three arrays whose length it is told.
     unsafe {
         open(bpf_cmd::BPF_LINK_CREATE, |request| {
             request.link_create.__bindgen_anon_1.prog_fd = number(program);
@@ -216,6 +245,7 @@ pub(crate) fn attach_uprobes(program: BorrowedFd, probes: &Uprobes) -> io::Resul
             let link = &mut request.link_create.__bindgen_anon_3.uprobe_multi;
             (link.path, link.pid) = (probes.file.as_ptr() as u64, probes.pid);
             (link.offsets, link.cookies) = (offsets.as_ptr() as u64, cookies.as_ptr() as u64);
+            link.ref_ctr_offsets = semaphores.as_ptr() as u64;
             link.cnt = offsets.len() as u32;
             link.flags = if probes.on_return { BPF_F_UPROBE_MULTI_RETURN } else { 0 };
         })

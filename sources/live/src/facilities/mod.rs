@@ -3,6 +3,8 @@
 
 mod code_maps;
 mod counters;
+mod cpus;
+mod disks;
 mod goroutines;
 mod objects;
 mod probes;
@@ -13,8 +15,12 @@ mod sched_switches;
 mod shared_rings;
 mod sockets;
 mod software;
+mod timers;
 pub(crate) mod tracepoints;
+mod unscoped;
+pub(crate) mod usdt;
 
+pub(crate) use probes::Argument;
 pub(crate) use sched_bpf::ProbeGate;
 
 #[cfg(test)]

@@ -4,11 +4,11 @@ use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
 use prof_core::source::{Needs, Subscription};
-use prof_core::{Kind, Nanos, Tid};
+use prof_core::{Cpu, Kind, Nanos, Tid};
 use prof_kernel::{Scope, host};
 use prof_symbols::python;
 
-use crate::facilities::ProbeGate;
+use crate::facilities::{Argument, ProbeGate};
 use crate::feed::{Feed, Scheduler, Settings};
 use crate::perf::{EventPlan, Sample};
 
@@ -80,19 +80,30 @@ impl<'a> Opening<'a> {
         (pids.is_empty() && host::pid_namespace().is_none()).then_some(all)
     }
 
-    /// A tracepoint filter that passes what any device wants, of the threads that can be in scope.
-    pub(crate) fn kernel_filter(&self, subscription: &Subscription) -> Option<String> {
-        let any = |terms: Vec<String>| format!("({})", terms.join("||"));
+    /// A tracepoint filter that passes what any device wants.
+    pub(crate) fn wanted_filter(subscription: &Subscription) -> Option<String> {
         // In a pid namespace, the kernel's ids are not those that the user typed.
         let is_usable =
             |filter: &String| !filter.contains("common_pid") || host::pid_namespace().is_none();
         let filters = subscription.filters.iter().map(|filter| filter.clone().filter(is_usable));
-        let wanted = filters.collect::<Option<_>>().map(any);
+        filters.collect::<Option<_>>().map(any)
+    }
+
+    /// The same, of the threads that can be in scope.
+    pub(crate) fn kernel_filter(&self, subscription: &Subscription) -> Option<String> {
+        let wanted = Self::wanted_filter(subscription);
         let tests = |tids: Vec<Tid>| tids.iter().map(|tid| format!("common_pid=={tid}")).collect();
         let threads = self.fixed_tids().map(tests).map(any);
         [wanted, threads].into_iter().flatten().reduce(|a, b| format!("{a}&&{b}"))
     }
 }
+
+fn any(terms: Vec<String>) -> String {
+    format!("({})", terms.join("||"))
+}
+
+/// Decides by its CPU and time whether a sample is kept, and gives a number in place of its address.
+pub(crate) type Screen = Box<dyn FnMut(Cpu, Nanos) -> Option<u64> + Send>;
 
 /// Appends an event's fields, given its sample and the address in that. `None` if it lacks a part.
 pub(crate) type FieldWriter = Box<dyn Fn(&Sample, u64, &mut Vec<u8>) -> Option<()> + Send>;
@@ -106,6 +117,11 @@ pub(crate) struct SampledEvent {
     pub(crate) stack_bytes: Option<u32>,
     /// Without one, the fields are the sample's raw data.
     pub(crate) write_fields: Option<FieldWriter>,
+    pub(crate) screen: Option<Screen>,
+    /// Whether it is taken in every thread, and belongs to none.
+    pub(crate) is_unscoped: bool,
+    /// For a probe, what a BPF program must read for it.
+    pub(crate) arguments: Vec<Argument>,
 }
 
 impl SampledEvent {
@@ -116,6 +132,9 @@ impl SampledEvent {
             with_stack: wanted.with_stack,
             stack_bytes: None,
             write_fields: None,
+            screen: None,
+            is_unscoped: false,
+            arguments: Vec::new(),
         }
     }
 }

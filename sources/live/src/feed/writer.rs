@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use prof_core::source::{Record, RecordData, TaskKey, TracedEvents};
-use prof_core::{Cpu, Kind, Nanos};
+use prof_core::{Cpu, Kind, Nanos, Payload};
 
 /// Collects events, whose records then share one allocation.
 #[derive(Default)]
@@ -36,6 +36,20 @@ impl EventWriter {
         events.push((thread, start..bytes.len()));
         self.heads.push((time, cpu, kind));
         Some(())
+    }
+
+    /// The same for fields that are a struct.
+    pub(crate) fn push_fields(
+        &mut self,
+        stamp: (Nanos, Cpu),
+        kind: Kind,
+        thread: TaskKey,
+        fields: &impl Payload,
+    ) -> Option<()> {
+        self.push(stamp, kind, thread, |bytes| {
+            bytes.extend_from_slice(bytemuck::bytes_of(fields));
+            Some(())
+        })
     }
 
     /// Moves the events to `records`.

@@ -107,6 +107,15 @@ impl EventPlan {
         Ok(Self { uprobe_returns: Some(on_return), ..plan })
     }
 
+    /// The kernel raises the counter at this offset in a probe's file while the probe is set.
+    pub(crate) fn set_semaphore(&mut self, offset: u32) {
+        self.attributes.config |= u64::from(offset) << 32;
+    }
+
+    pub(crate) fn semaphore(&self) -> u64 {
+        self.attributes.config >> 32
+    }
+
     /// The event starts out disabled.
     pub(crate) fn open(&self, cpu: Cpu) -> Result<PerfEvent> {
         let mut attributes = self.attributes;

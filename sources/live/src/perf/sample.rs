@@ -14,7 +14,17 @@ pub(crate) const MAX_SAMPLE_BYTES: usize = USER_BYTES as usize + 8192;
 impl EventPlan {
     pub(crate) fn add_registers(&mut self) {
         self.attributes.sample_type |= u64::from(abi::PERF_SAMPLE_REGS_USER);
-        self.attributes.sample_regs_user = Registers::PERF_MASK;
+        self.attributes.sample_regs_user |= Registers::PERF_MASK;
+    }
+
+    /// All of them, as they were at a probe.
+    pub(crate) fn add_probed_registers(&mut self) {
+        if self.uprobe_returns.is_some() {
+            self.attributes.sample_regs_user = Registers::FULL_PERF_MASK;
+            return self.add_registers();
+        }
+        self.attributes.sample_type |= u64::from(abi::PERF_SAMPLE_REGS_INTR);
+        self.attributes.sample_regs_intr = Registers::FULL_PERF_MASK;
     }
 
     /// Without `copies`, the user part is the registers alone.
@@ -48,12 +58,30 @@ pub(crate) struct Sample<'a> {
     register_mask: u64,
     pub(crate) is_32_bit: bool,
     pub(crate) memory: &'a [u8],
+    /// The kernel's own registers, if the event asks for those.
+    interrupted: &'a [u8],
 }
 
 impl<'a> Sample<'a> {
     /// Reads from where the call chain would be, as `sample_type` says.
     #[inline(always)]
     pub(crate) fn parse(bytes: &'a [u8], sample_type: u64) -> Option<Self> {
+        let has_stack = sample_type & u64::from(abi::PERF_SAMPLE_CALLCHAIN) != 0;
+        Self::with_mask(
+            bytes,
+            sample_type,
+            if has_stack { Registers::FULL_PERF_MASK } else { Registers::PERF_MASK },
+        )
+    }
+
+    /// The same for an event that may have chosen other registers.
+    #[inline(always)]
+    pub(crate) fn of_event(bytes: &'a [u8], event: &abi::perf_event_attr) -> Option<Self> {
+        Self::with_mask(bytes, event.sample_type, event.sample_regs_user)
+    }
+
+    #[inline(always)]
+    fn with_mask(bytes: &'a [u8], sample_type: u64, register_mask: u64) -> Option<Self> {
         let has = |part: u32| sample_type & u64::from(part) != 0;
         let (mut rest, mut sample) = (Cursor(bytes), Self::default());
         if has(abi::PERF_SAMPLE_CALLCHAIN) {
@@ -67,16 +95,22 @@ impl<'a> Sample<'a> {
         let kind = if has(abi::PERF_SAMPLE_REGS_USER) { rest.word()? } else { 0 };
         if kind != 0 {
             sample.is_32_bit = kind == u64::from(abi::PERF_SAMPLE_REGS_ABI_32);
-            let is_full = has(abi::PERF_SAMPLE_CALLCHAIN);
-            sample.register_mask =
-                if is_full { Registers::FULL_PERF_MASK } else { Registers::PERF_MASK };
+            sample.register_mask = register_mask;
             sample.registers = rest.take(8 * u64::from(sample.register_mask.count_ones()))?;
         }
         let size = if has(abi::PERF_SAMPLE_STACK_USER) { rest.word()? } else { 0 };
         if size != 0 {
             sample.memory = rest.take(size)?.get(..rest.word()? as usize)?;
         }
+        if has(abi::PERF_SAMPLE_REGS_INTR) && rest.word()? != 0 {
+            sample.interrupted = rest.0;
+        }
         Some(sample)
+    }
+
+    /// Those that [`add_probed_registers`](EventPlan::add_probed_registers) asked for.
+    pub(crate) fn probed_registers(&self) -> Option<Registers> {
+        Registers::among(Registers::FULL_PERF_MASK, self.interrupted).or_else(|| self.registers())
     }
 
     pub(crate) fn registers(&self) -> Option<Registers> {

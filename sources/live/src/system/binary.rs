@@ -10,6 +10,8 @@ use prof_symbols::readable;
 
 use super::seccomp;
 
+pub(crate) type Elf<'a> = ElfFile64<'a, Endianness, &'a ReadCache<File>>;
+
 /// A program or library.
 pub(crate) struct Binary<'a> {
     path: &'a Path,
@@ -49,7 +51,7 @@ impl<'a> Binary<'a> {
         Ok(binary)
     }
 
-    fn elf(&self) -> Option<ElfFile64<'_, Endianness, &ReadCache<File>>> {
+    pub(crate) fn elf(&self) -> Option<Elf<'_>> {
         ElfFile64::parse(&self.cache).ok()
     }
 
@@ -76,14 +78,6 @@ impl<'a> Binary<'a> {
 
     pub(crate) fn functions(&self) -> Vec<Function> {
         let Some(elf) = self.elf() else { return Vec::new() };
-        let offset_of = |address: u64| {
-            elf.segments().find_map(|segment| {
-                let (offset, length) = segment.file_range();
-                offset.checked_add(
-                    address.checked_sub(segment.address()).filter(|within| *within < length)?,
-                )
-            })
-        };
         let symbols = elf.symbols().chain(elf.dynamic_symbols());
         let defined =
             symbols.filter(|symbol| symbol.kind() == SymbolKind::Text && !symbol.is_undefined());
@@ -91,7 +85,7 @@ impl<'a> Binary<'a> {
             Some(Function {
                 symbol: symbol.name().ok()?.into(),
                 name: readable(symbol.name().ok()?),
-                offset: offset_of(symbol.address())?,
+                offset: offset_of(&elf, symbol.address())?,
                 size: symbol.size(),
                 is_ifunc: symbol.elf_symbol().st_type() == object::elf::STT_GNU_IFUNC,
             })
@@ -103,6 +97,33 @@ impl<'a> Binary<'a> {
         let code = (&self.cache).read_bytes_at(function.offset, function.size).ok();
         Ok(code.with_context(|| format!("{:?} is cut short", self.path))?.into())
     }
+}
+
+/// Much quicker than listing its functions, since it demangles few names.
+pub(crate) fn defines(function: &str, path: &Path) -> bool {
+    let last_word =
+        function.rsplit(|c: char| !c.is_alphanumeric() && c != '_').find(|word| !word.is_empty());
+    let is_it = |name: &str| {
+        name == function
+            || (name.contains(last_word.unwrap_or_default()) || function.contains("operator"))
+                && readable(name) == function
+    };
+    let search = |elf: Elf| {
+        let mut symbols = elf.symbols().chain(elf.dynamic_symbols());
+        symbols.any(|one| {
+            one.kind() == SymbolKind::Text && !one.is_undefined() && one.name().is_ok_and(is_it)
+        })
+    };
+    Binary::open(path).is_ok_and(|binary| binary.elf().is_some_and(search))
+}
+
+/// Where an address of the file's own is in it.
+pub(crate) fn offset_of(elf: &Elf, address: u64) -> Option<u64> {
+    elf.segments().find_map(|segment| {
+        let (offset, length) = segment.file_range();
+        offset
+            .checked_add(address.checked_sub(segment.address()).filter(|within| *within < length)?)
+    })
 }
 
 /// The offset in `path` of a function, named by its symbol or as in its source.

@@ -2,6 +2,7 @@
 
 pub(crate) mod binary;
 pub(crate) mod census;
+pub(crate) mod cycles;
 pub(crate) mod launch;
 pub(crate) mod seccomp;
 pub(crate) mod target;

@@ -51,12 +51,13 @@ const CASES: [Case; 3] = [
             /Requests.sec/ { print $2, p99 }'",
     },
     Case {
-        name: "PostgreSQL, `pgbench -S -c 8`",
+        name: "PostgreSQL, `pgbench -S -c 8 -j 8`",
         server: "exec setpriv --reuid=nobody --regid=nogroup --clear-groups sh -c \
             'initdb --no-sync --no-locale -A trust -U postgres data && exec postgres -D data -k . -p PORT'",
         setup: "until pg_isready -q -h 127.0.0.1 -p PORT; do sleep 0.1; done; \
             pgbench -h 127.0.0.1 -p PORT -U postgres -i -q postgres",
-        load: "pgbench -h 127.0.0.1 -p PORT -U postgres -n -S -c 8 -T 1 -l postgres | awk '/^tps/ { print $3 }'; \
+        // A thread for each client: one that finds each reply ready starves its other clients.
+        load: "pgbench -h 127.0.0.1 -p PORT -U postgres -n -S -c 8 -j 8 -T 1 -l postgres | awk '/^tps/ { print $3 }'; \
             cut -d' ' -f3 pgbench_log.* | sort -n | awk '{ all[NR] = $1 } END { print all[int(NR * 0.99)] }'; \
             rm pgbench_log.*",
     },

@@ -10,6 +10,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use prof_core::disk::DiskRequest;
 use prof_core::source::{
     EngineView, Membership, Needs, Record, RecordData, RecordObserver, Subscription,
 };
@@ -164,8 +165,9 @@ impl Recorder {
         };
         // Only one backend has these, and a reader must not take their absence for a fact.
         let is_there = |wanted: &&Subscription| {
-            ![object::FACILITY, traffic::FACILITY].contains(&wanted.origin.facility())
-                || source.backend == "bpf"
+            let needs_bpf =
+                [object::FACILITY, traffic::FACILITY].contains(&wanted.origin.facility());
+            !needs_bpf && wanted.origin != DiskRequest::sampled() || source.backend == "bpf"
         };
         let subscriptions = needs.subscriptions.iter().filter(is_there);
         let description = Description {

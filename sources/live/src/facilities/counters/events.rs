@@ -63,17 +63,26 @@ pub(super) enum Mode {
 }
 
 #[derive(Debug)]
-pub(super) struct Event {
+pub(crate) struct Event {
     /// With its modifier or filter.
-    pub(super) name: String,
+    pub(crate) name: String,
     pub(super) class: Class,
-    pub(super) config: u64,
+    pub(crate) config: u64,
     pub(super) mode: Mode,
     pub(super) filter: Option<String>,
 }
 
 impl Event {
-    pub(super) fn perf_type(&self) -> u32 {
+    /// Leaves out the code that its modifier does.
+    pub(crate) fn restrict(&self, attributes: &mut perf_event_attr) {
+        match self.mode {
+            Mode::Both => {}
+            Mode::User => attributes.set_exclude_kernel(1),
+            Mode::Kernel => attributes.set_exclude_user(1),
+        }
+    }
+
+    pub(crate) fn perf_type(&self) -> u32 {
         match self.class {
             Class::Clock | Class::Scheduler | Class::Fault => PERF_TYPE_SOFTWARE,
             Class::Hardware => PERF_TYPE_HARDWARE,
@@ -85,23 +94,22 @@ impl Event {
 /// The events that a name stands for.
 pub(super) fn find(text: &str, lookup: &mut Lookup) -> Result<Vec<Event>> {
     if text == "*" {
-        return USUAL.iter().filter_map(|name| built_in(name)).collect();
+        return USUAL.iter().filter_map(|name| try_built_in(name)).collect();
     }
     let system = text.split(':').next().unwrap_or_default();
     ensure!(
-        !["kprobe", "kretprobe", "uprobe", "uretprobe"].contains(&system),
-        "cannot count probes; `prof trace` lists their hits, and `prof call-time` counts calls"
+        !["kprobe", "kretprobe", "uprobe", "uretprobe", "usdt"].contains(&system),
+        "cannot count probes in the kernel; `prof hrcount` counts their hits, and `prof call-time` counts calls"
     );
     let (name, filter) = split_filter(text)?;
-    if let Some(event) = built_in(name) {
+    if let Some(event) = try_built_in(name) {
         ensure!(filter.is_none(), "{name} cannot have a filter; only a tracepoint can");
         return Ok(vec![event?]);
     }
     if !name.contains(':') {
-        let names: Vec<_> = BUILT_IN.iter().map(|(names, ..)| names[0]).collect();
         bail!(
             "cannot count {name:?}; give a tracepoint as system:event, or one of {}",
-            names.join(", ")
+            built_in_names()
         );
     }
     let tracefs = lookup.tracefs()?;
@@ -126,13 +134,25 @@ fn split_filter(text: &str) -> Result<(&str, Option<&str>)> {
     let unquoted = filter.split('"').step_by(2);
     ensure!(
         !unquoted.into_iter().any(|part| part.contains('/')),
-        "a counter takes a filter, but no attributes"
+        "a counter takes a filter, but no attributes; `prof hrcount` takes both"
     );
     Ok((name, Some(filter).filter(|filter| !filter.is_empty())))
 }
 
+fn built_in_names() -> String {
+    BUILT_IN.map(|(names, ..)| names[0]).join(", ")
+}
+
+/// A software or hardware event.
+pub(crate) fn built_in(text: &str) -> Result<Event> {
+    try_built_in(text).with_context(|| {
+        let instead = "`prof trace -e EVENT --flame-graph FILE` draws the stacks of a tracepoint";
+        format!("{text:?} is not one of {}. {instead}", built_in_names())
+    })?
+}
+
 /// `None` if it is not the name of a software or hardware event.
-fn built_in(text: &str) -> Option<Result<Event>> {
+fn try_built_in(text: &str) -> Option<Result<Event>> {
     let (name, modifier) = text.split_once(':').unwrap_or((text, ""));
     let &(_, class, config) = BUILT_IN.iter().find(|(names, ..)| names.contains(&name))?;
     let mode = || {

@@ -19,7 +19,8 @@ use prof_kernel::host;
 use crate::facility::{Facility, Lookup, Opening, register_facility};
 use crate::feed::{CpuCoverage, EventWriter, Feed, SHARED_BUFFER, Sink};
 use counter::{Counter, Reading, Status};
-use events::{Class, Event};
+use events::Class;
+pub(crate) use events::{Event, built_in};
 use targets::{Target, Targets};
 
 /// Also the shortest time between readings, except at the end of a window.

@@ -35,7 +35,7 @@ fn time_calls() -> Nanos {
 /// Does some work while these probes are on, and write their records as usual.
 fn with_probes<T>(origins: &[Origin], work: impl FnOnce() -> T) -> Result<T> {
     let open = |origin| {
-        let plan = super::plan(origin)?;
+        let plan = super::plan(origin)?.0;
         let mut attributes = plan.attributes;
         attributes.config1 = plan.target.as_ref().map_or(0, |file| file.as_ptr() as u64);
         attributes.read_format = 0;

@@ -1,22 +1,26 @@
-//! Samples running threads by cycles, or else by the CPU clock.
+//! Samples running threads by a chosen event, by cycles, or else by the CPU clock.
 //!
 //! With the `bpf` backend, a program takes each sample's stack. It is in the scheduler's object,
 //! because it uses that object's scope and stack buffer.
 
+mod conditions;
+
 use std::os::fd::{BorrowedFd, OwnedFd};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use perf_event_open_sys::bindings as abi;
-use prof_core::source::{Subscription, TaskKey};
+use prof_core::source::{Origin, Subscription, TaskKey};
 use prof_core::stack::{Moment, Sampling};
-use prof_core::{Cpu, GapCause, Pid, Tid};
+use prof_core::{Cpu, GapCause, Pid, Schema, Tid};
 use prof_kernel::host;
 use prof_symbols::Capture;
 
-use crate::facility::{Facility, Opening, register_facility};
+use crate::facility::{Facility, Lookup, Opening, register_facility};
 use crate::feed::{CpuCoverage, Feed, MIN_STACK_BUFFER, STACK_BUFFER, Sink};
 use crate::perf::{Buffers, Contents, EventPlan, RawRecord, Sample, Sizes};
+pub(crate) use conditions::Conditions;
 
+const FACILITY: &str = "sampling";
 const MAX_SAMPLE_RATE: &str = "/proc/sys/kernel/perf_event_max_sample_rate";
 
 register_facility!(Sampler);
@@ -25,12 +29,29 @@ struct Sampler;
 
 impl Facility for Sampler {
     fn name(&self) -> &'static str {
-        "sampling"
+        FACILITY
+    }
+
+    fn look_up(&self, origin: &Origin, _: &mut Lookup) -> Result<Vec<(Origin, Schema)>> {
+        Conditions::default().add(origin)?;
+        Ok(vec![(origin.clone(), Schema::new(&origin.to_string(), &[]))])
     }
 
     fn open(&self, run: &mut Opening, _: &[&Subscription]) -> Result<()> {
         let Some(sampling) = run.needs.stacks.sampling else { return Ok(()) };
-        let plan = plan(sampling, &mut run.notes)?;
+        let conditions = Conditions::of(run.needs)?;
+        if let Some(name) =
+            conditions.needs_program.as_ref().filter(|_| run.sample_program.is_none())
+        {
+            bail!("--{name} needs the bpf backend");
+        }
+        let plan = plan(sampling, &conditions, &mut run.notes)?;
+        if conditions.interrupts_are_off == Some(true)
+            && plan.attributes.type_ == abi::PERF_TYPE_SOFTWARE
+        {
+            let note = "only a hardware event can be sampled while interrupts are off; `prof irq-off` needs none";
+            run.notes.push(note.into());
+        }
         log::debug!("sampling by {} at {} Hz", plan.name, sampling.hertz);
         let feed = match run.sample_program.take() {
             Some(program) => with_program(plan, program, run)?,
@@ -41,7 +62,7 @@ impl Facility for Sampler {
     }
 }
 
-fn plan(sampling: Sampling, notes: &mut Vec<String>) -> Result<EventPlan> {
+fn plan(sampling: Sampling, conditions: &Conditions, notes: &mut Vec<String>) -> Result<EventPlan> {
     let Sampling { hertz, in_user, in_kernel, by_clock, .. } = sampling;
     let highest =
         std::fs::read_to_string(MAX_SAMPLE_RATE).ok().and_then(|text| text.trim().parse().ok());
@@ -52,14 +73,22 @@ fn plan(sampling: Sampling, notes: &mut Vec<String>) -> Result<EventPlan> {
         "cannot sample at {hertz} Hz: it must be at most half of kernel.perf_event_max_sample_rate, which is {highest}"
     );
 
-    let plan = |name, kind, config: u32| {
+    let plan = |name: &str, kind, config: u32| {
         let mut plan = EventPlan::new(name, kind, config.into());
         plan.attributes.set_freq(1);
         plan.attributes.sample_freq = hertz.into();
         plan.attributes.set_exclude_user((!in_user).into());
         plan.attributes.set_exclude_kernel((!in_kernel).into());
+        plan.attributes.set_exclude_guest(conditions.excludes_guests.into());
         plan
     };
+    if let Some(event) = &conditions.event {
+        let mut plan = plan(&event.name, event.perf_type(), event.config as u32);
+        event.restrict(&mut plan.attributes);
+        let first = host::online_cpus()?.iter().next().unwrap_or_default();
+        let hint = "this machine may have no such counter; `prof stat -e` says which it has";
+        return plan.open(first).context(hint).map(|_| plan);
+    }
     if !by_clock {
         let cycles = plan("cycles", abi::PERF_TYPE_HARDWARE, abi::PERF_COUNT_HW_CPU_CYCLES);
         if host::online_cpus()?.iter().all(|cpu: Cpu| cycles.open(cpu).is_ok()) {

@@ -4,38 +4,72 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
+use bytemuck::Zeroable;
 use prof_core::Nanos;
 use prof_core::source::{Needs, Origin};
 
-use super::shared::{Probing, word};
-use crate::bpf::{self, Ebpf, Loader, SharedWords, Uprobes};
+use super::shared::{self, Arguments, Probing, limit, word};
+use crate::bpf::{self, Ebpf, Loader, SharedWords, Site, Uprobes};
+use crate::facilities::probes::arguments::{MAX_ARGUMENTS, MAX_STRINGS};
+use crate::facilities::{Argument, usdt};
 
 const PROBE: &str = "probe";
+const LONE_PROBE: &str = "lone_probe";
 const IF_WATCHED: &str = "if_watched";
+const ARGUMENT_WORDS: usize = size_of::<Arguments>() / size_of::<u64>();
+
+const _: () = assert!(
+    limit::MAX_ARGUMENTS as usize == MAX_ARGUMENTS && limit::MAX_STRINGS as usize == MAX_STRINGS
+);
 
 /// Has probes write to perf events, for the threads that are watched.
 pub(crate) struct ProbeGate {
-    pub(crate) program: OwnedFd,
+    /// The program for probes that are set many at once, if the kernel can do that for one process.
+    pub(crate) for_many: Option<OwnedFd>,
+    /// That for one which is a perf event, if some probe may have to read memory.
+    pub(crate) for_one: Option<OwnedFd>,
     /// The array of those events, with a row of `row_length` for each CPU.
     pub(crate) outputs: Arc<OwnedFd>,
     pub(crate) row_length: u32,
     state: SharedWords,
+    arguments: SharedWords,
+}
+
+fn origins(needs: &Needs) -> impl Iterator<Item = &Origin> {
+    needs.subscriptions.iter().map(|wanted| &wanted.origin)
+}
+
+pub(super) fn reads_arguments(needs: &Needs) -> bool {
+    origins(needs).any(|origin| match origin {
+        Origin::Kprobe { function, .. } | Origin::Uprobe { function, .. } => {
+            function.contains("string")
+        }
+        _ => origin.facility() == usdt::FACILITY,
+    })
+}
+
+/// How many events the run can have.
+pub(super) fn columns(needs: &Needs) -> u32 {
+    let has_sites = origins(needs).any(|origin| origin.facility() == usdt::FACILITY);
+    (needs.subscriptions.len() + if has_sites { usdt::MAX_SITES } else { 0 }) as u32
 }
 
 pub(super) fn load(loader: &mut Loader, needs: &Needs) -> Result<()> {
-    let origins = || needs.subscriptions.iter().map(|wanted| &wanted.origin);
-    if origins().any(|origin| origin.facility() == Origin::PageFaults.facility()) {
+    if origins(needs).any(|origin| origin.facility() == Origin::PageFaults.facility()) {
         loader.load_sampler(IF_WATCHED)?;
     }
     let is_uprobe = |origin: &Origin| {
         matches!(origin, Origin::Uprobe { .. } | Origin::Site { .. })
-            || origin.facility() == prof_core::goroutine::FACILITY
+            || [prof_core::goroutine::FACILITY, usdt::FACILITY].contains(&origin.facility())
     };
-    if origins().any(is_uprobe)
+    if origins(needs).any(is_uprobe)
         && let Err(error) = loader.load_for_uprobes(PROBE)
     {
         log::debug!("probes will not go through BPF: {error:#}");
+    }
+    if reads_arguments(needs) {
+        loader.load_for_kprobe(LONE_PROBE)?;
     }
     Ok(())
 }
@@ -45,25 +79,60 @@ pub(super) fn for_software(ebpf: &Ebpf) -> Result<Option<Arc<OwnedFd>>> {
     Ok(ebpf.program(IF_WATCHED).ok().map(OwnedFd::try_clone).transpose()?.map(Arc::new))
 }
 
+fn sets_many(program: &&OwnedFd) -> bool {
+    let refusal = |pid| {
+        let nowhere = Uprobes { file: c"/", on_return: false, sites: &[Site::default()], pid };
+        bpf::attach_uprobes(program.as_fd(), &nowhere).err()?.raw_os_error()
+    };
+    // The first kernels that had these took a process's id for a thread's, and let any pass.
+    let works = (refusal(0), refusal(u32::MAX)) == (Some(libc::EBADF), Some(libc::EINVAL));
+    log::debug!("whether the kernel can set many probes for one process: {works}");
+    works
+}
+
 impl ProbeGate {
-    /// `None` if the run has no probes, or the kernel cannot set many at once for a process.
+    /// `None` if the run has no probes that can go through it.
     pub(super) fn open(ebpf: &Ebpf, needs: &Needs) -> Result<Option<Self>> {
-        let Ok(program) = ebpf.program(PROBE) else { return Ok(None) };
-        let refusal = |pid| {
-            let nowhere = Uprobes { file: c"/", on_return: false, sites: &[(0, 0)], pid };
-            bpf::attach_uprobes(program.as_fd(), &nowhere).err()?.raw_os_error()
-        };
-        // The first kernels that had these took a process's id for a thread's, and let any pass.
-        if (refusal(0), refusal(u32::MAX)) != (Some(libc::EBADF), Some(libc::EINVAL)) {
-            log::debug!("probes will not go through BPF, since the kernel lacks multi-uprobes");
+        let for_many =
+            ebpf.program(PROBE).ok().filter(sets_many).map(OwnedFd::try_clone).transpose()?;
+        let for_one = ebpf.program(LONE_PROBE).ok().map(OwnedFd::try_clone).transpose()?;
+        if for_many.is_none() && for_one.is_none() {
             return Ok(None);
         }
         Ok(Some(Self {
-            program: program.try_clone()?,
+            for_many,
+            for_one,
             outputs: ebpf.map_descriptor("probe_outputs")?.into(),
-            row_length: needs.subscriptions.len() as u32,
+            row_length: columns(needs),
             state: ebpf.share("probing", size_of::<Probing>() / size_of::<u64>())?,
+            arguments: ebpf.share("probe_arguments", ARGUMENT_WORDS * columns(needs) as usize)?,
         }))
+    }
+
+    /// Has the probe in this column read these.
+    pub(crate) fn read(&self, column: u32, arguments: &[Argument]) -> Result<()> {
+        let mut all = Arguments { count: arguments.len() as u64, ..Arguments::zeroed() };
+        for (shared, own @ Argument { place, .. }) in all.all.iter_mut().zip(arguments) {
+            let terms = [place.base.map(|base| (base, 1)), place.index];
+            *shared = shared::Argument {
+                constant: place.constant.cast_unsigned(),
+                registers: terms
+                    .map(|term| term.map_or(0, |(register, _)| register.in_pt_regs() as u8)),
+                scales: terms.map(|term| term.map_or(0, |(_, scale)| scale)),
+                memory_bytes: place.memory_bytes.unwrap_or(0),
+                is_string: own.is_string().into(),
+                padding: [0; 2],
+            };
+        }
+        let words = self
+            .arguments
+            .words()
+            .chunks(ARGUMENT_WORDS)
+            .nth(column as usize)
+            .context("there are too many probes")?;
+        let values: [u64; ARGUMENT_WORDS] = bytemuck::must_cast(all);
+        words.iter().zip(values).for_each(|(word, value)| word.store(value, SeqCst));
+        Ok(())
     }
 
     /// From now on only probes of this round count. `are_narrow` is whether some processes lack them.

@@ -17,6 +17,7 @@ use super::shared::{Settings, moment};
 use super::traffic;
 use super::{counting, gates};
 use crate::bpf::{Ebpf, KERNEL_TYPES, KernelTypes, Loader, read_kernel_types};
+use crate::facilities::sampling::Conditions;
 
 static OBJECT: &[u8] = aya::include_bytes_aligned!("bpf/sched.bpf.o");
 static WITH_OBJECTS: &[u8] = aya::include_bytes_aligned!("bpf/with_objects.bpf.o");
@@ -140,7 +141,8 @@ pub(super) fn load(
         ("rings", sizes.cpus as u32),
         ("slots", all_slots),
         ("bursts", (sizes.burst_places + sizes.cpus) as u32),
-        ("probe_outputs", (sizes.cpus * needs.subscriptions.len()).max(1) as u32),
+        ("probe_outputs", (sizes.cpus as u32 * settings.probe_columns).max(1)),
+        ("probe_arguments", settings.probe_columns.max(1)),
         ("notices", NOTICE_BYTES),
         ("scope", scope_bits / 64),
         ("stacks", with_stacks(sizes.stack_bytes as u32)),
@@ -217,11 +219,27 @@ fn tracepoints(scope: &Scope, needs: &Needs) -> Vec<&'static str> {
     names
 }
 
+fn set_conditions(settings: &mut Settings, conditions: &Conditions) {
+    settings.unsampled_pid = conditions.excluded.map_or(0, |pid| pid.0);
+    settings.least_running = conditions.least_running.unwrap_or(0);
+    settings.most_running = conditions.most_running.unwrap_or(u32::MAX);
+    settings.unsampled_policies = conditions.policy.map_or(0, |policy| !(1 << policy));
+    settings.unsampled_interrupts =
+        conditions.interrupts_are_off.map_or(0, |off| 1 << u8::from(off));
+    if let Some(priorities) = &conditions.priorities {
+        for (priority, is_unsampled) in (-1..).zip(&mut settings.unsampled_priorities) {
+            *is_unsampled = (!priorities.contains(priority)).into();
+        }
+    }
+}
+
 fn settings(scope: &Scope, needs: &Needs, sizes: &Sizes) -> Result<Settings> {
     let mut settings = Settings::zeroed();
     settings.slots = sizes.slots as u32;
     settings.traffic_level = sizes.traffic_bytes as u32 / 8;
-    settings.subscriptions = needs.subscriptions.len() as u32;
+    settings.probe_columns = gates::columns(needs);
+    settings.reads_arguments = gates::reads_arguments(needs).into();
+    set_conditions(&mut settings, &Conditions::of(needs)?);
     settings.burst_places = sizes.burst_places as u32;
     settings.longest_summed = needs.summing.map_or(0, |allowance| allowance.longest.0);
     settings.wake_level = sizes.wake_level as u32;

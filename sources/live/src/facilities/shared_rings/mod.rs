@@ -7,7 +7,7 @@ mod uprobes;
 
 use std::os::fd::BorrowedFd;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use perf_event_open_sys::bindings as abi;
 use prof_core::source::{Record, Subscription, TaskKey};
 use prof_core::stack::Moment;
@@ -71,17 +71,23 @@ impl Facility for SharedRings {
             contents.max_record_bytes = MAX_SAMPLE_BYTES;
             sizes = Sizes { wanted: settings.stack_bytes(cpus), least: MIN_STACK_BUFFER };
         }
-        let mut links = run.probe_gate.take().map(|gate| ProbeLinks::divert(gate, &mut events));
+        if let Some(event) =
+            events.iter().find(|event| !event.arguments.is_empty() && run.probe_gate.is_none())
+        {
+            bail!("{} reads the program's memory, which needs the bpf backend", event.plan.name);
+        }
         let has_uprobes = events.iter().any(|event| event.plan.uprobe_returns.is_some());
-        if has_uprobes && links.is_none() && matches!(run.scope, Scope::Attached { .. }) {
+        let keeps_to_scope = run.probe_gate.as_ref().is_some_and(|gate| gate.for_many.is_some());
+        let mut links =
+            run.probe_gate.take().map(|gate| ProbeLinks::divert(gate, &mut events)).transpose()?;
+        if has_uprobes && !keeps_to_scope && matches!(run.scope, Scope::Attached { .. }) {
             let note = "prof cannot keep probes to the scope here, so other processes that run the same code \
                         pay for them too; that needs the bpf backend and Linux 6.10";
             run.notes.push(note.into());
         }
-        let tids = TidFilter::of(run.scope)
-            .filter(|_| events.iter().any(|event| takes_filter(&event.plan)));
+        let tids = TidFilter::of(run.scope).filter(|_| events.iter().any(takes_filter));
         let narrowed = |event: &SampledEvent| {
-            let tids = tids.as_ref().filter(|_| takes_filter(&event.plan));
+            let tids = tids.as_ref().filter(|_| takes_filter(event));
             EventPlan { filter: tids.map(TidFilter::passing), ..event.plan.clone() }
         };
         let plans: Vec<_> = events.iter().map(narrowed).collect();
@@ -99,8 +105,8 @@ impl Facility for SharedRings {
 }
 
 /// Whether it is a trace event that fires for every thread.
-fn takes_filter(plan: &EventPlan) -> bool {
-    plan.thread.is_none() && plan.attributes.type_ != abi::PERF_TYPE_SOFTWARE
+fn takes_filter(SampledEvent { plan, is_unscoped, .. }: &SampledEvent) -> bool {
+    !is_unscoped && plan.thread.is_none() && plan.attributes.type_ != abi::PERF_TYPE_SOFTWARE
 }
 
 struct RingFeed {
@@ -119,9 +125,10 @@ impl RingFeed {
             return Ok(());
         };
         log::debug!("taking the events of every thread, since so many have been started");
-        for (index, SampledEvent { plan, .. }) in self.decoder.events.iter().enumerate() {
-            if takes_filter(plan) {
-                self.buffers.add(EventPlan { filter: Some(tids.the_rest()), ..plan.clone() })?;
+        for (index, event) in self.decoder.events.iter().enumerate() {
+            if takes_filter(event) {
+                self.buffers
+                    .add(EventPlan { filter: Some(tids.the_rest()), ..event.plan.clone() })?;
                 self.decoder.order.push(index);
             }
         }
@@ -195,25 +202,31 @@ impl Decoder {
     /// Gives `None` if the sample cannot be read.
     #[inline]
     fn decode(
-        &self,
+        &mut self,
         raw: RawRecord,
         cpu: Cpu,
         writer: &mut EventWriter,
         captures: &mut Vec<Capture>,
     ) -> Option<()> {
         let (pid, tid, time) = (Pid(raw.u32_at(0)?), Tid(raw.u32_at(4)?), raw.time()?);
-        let event = &self.events[*self.by_id.get(&raw.u64_at(24)?)?];
-        let sample = Sample::parse(raw.body.get(FIXED_PART..)?, event.plan.attributes.sample_type)?;
+        let event = &mut self.events[*self.by_id.get(&raw.u64_at(24)?)?];
+        let Some(address) =
+            event.screen.as_mut().map_or(raw.u64_at(16), |screen| screen(cpu, time))
+        else {
+            return Some(());
+        };
+        let sample = Sample::of_event(raw.body.get(FIXED_PART..)?, &event.plan.attributes)?;
         // Unlike the sample's own tid, this one lasts until the thread's last switch.
         let global = sample.fields.get(COMMON_PID..).and_then(|bytes| bytes.first_chunk());
         let global = global.map(|bytes| u32::from_ne_bytes(*bytes));
-        if self.in_namespace && tid == Tid(0) && global != Some(0) {
+        if self.in_namespace && tid == Tid(0) && global != Some(0) && !event.is_unscoped {
             // The thread is outside our pid namespace.
             return Some(());
         }
         let key = TaskKey(global.filter(|_| !self.in_namespace).unwrap_or(tid.0));
-        writer.push((time, cpu), event.kind, key, |bytes| match &event.write_fields {
-            Some(write) => write(&sample, raw.u64_at(16)?, bytes),
+        let thread = if event.is_unscoped { TaskKey::TOTALS } else { key };
+        writer.push((time, cpu), event.kind, thread, |bytes| match &event.write_fields {
+            Some(write) => write(&sample, address, bytes),
             None => {
                 bytes.extend_from_slice(sample.fields);
                 Some(())

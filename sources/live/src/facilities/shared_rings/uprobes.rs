@@ -13,10 +13,10 @@ use prof_core::source::{Record, RecordData};
 use prof_core::{Cpu, Gap, GapCause, Pid};
 use prof_kernel::{Scope, host};
 
-use crate::bpf::{Uprobes, attach_uprobes};
+use crate::bpf::{Site, Uprobes, attach_to_event, attach_uprobes};
 use crate::facilities::ProbeGate;
 use crate::facility::SampledEvent;
-use crate::perf::OutputPlace;
+use crate::perf::{EventPlan, OutputPlace};
 
 /// Each takes its own set of probes.
 const MAX_PROCESSES: usize = 32;
@@ -25,36 +25,64 @@ const WIDENED: &str = "a process in scope started another, or lost its main thre
 
 pub(super) struct ProbeLinks {
     gate: ProbeGate,
-    /// By file, and whether they are on returns: each one's offset and column.
-    sites: BTreeMap<(CString, bool), Vec<(u64, u32)>>,
+    /// By file, and whether they are on returns. Each one's cookie is its column.
+    sites: BTreeMap<(CString, bool), Vec<Site>>,
+    /// Those that must read memory, and cannot be set in that way.
+    lone: Vec<(EventPlan, u32)>,
     links: Vec<OwnedFd>,
     are_narrow: bool,
 }
 
 impl ProbeLinks {
-    /// Turns the events that are probes in programs into ones that the gate writes to.
-    pub(super) fn divert(gate: ProbeGate, events: &mut [SampledEvent]) -> Self {
-        let mut sites = BTreeMap::<_, Vec<_>>::new();
-        for (column, SampledEvent { plan, .. }) in (0..).zip(events) {
-            let Some(on_return) = plan.uprobe_returns else { continue };
-            let (file, offset) = (
-                plan.target.take().unwrap_or_default(),
-                std::mem::take(&mut plan.attributes.config2),
-            );
-            sites.entry((file, on_return)).or_default().push((offset, column));
+    /// Turns the probes that the gate can serve into events that it writes to.
+    pub(super) fn divert(gate: ProbeGate, events: &mut [SampledEvent]) -> Result<Self> {
+        let (mut sites, mut lone) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
+        for (column, SampledEvent { plan, arguments, .. }) in (0..).zip(events) {
+            plan.optional_filter
+                .take_if(|_| plan.uprobe_returns.is_some() && gate.for_many.is_some());
+            match plan.uprobe_returns.filter(|_| gate.for_many.is_some()) {
+                Some(on_return) => {
+                    let site = Site {
+                        offset: plan.attributes.config2,
+                        semaphore: plan.semaphore(),
+                        cookie: column.into(),
+                    };
+                    sites
+                        .entry((plan.target.clone().unwrap_or_default(), on_return))
+                        .or_default()
+                        .push(site);
+                }
+                None if arguments.is_empty() => continue,
+                None => lone.push((plan.clone(), column)),
+            }
+            gate.read(column, arguments)?;
+            (plan.target, plan.attributes.config2) = (None, 0);
             plan.attributes.type_ = abi::PERF_TYPE_SOFTWARE;
             plan.attributes.config = abi::PERF_COUNT_SW_BPF_OUTPUT.into();
-            plan.optional_filter = None;
             plan.output = Some(OutputPlace {
                 array: gate.outputs.clone(),
                 row_length: gate.row_length,
                 column,
             });
         }
-        Self { gate, sites, links: Vec::new(), are_narrow: false }
+        Ok(Self { gate, sites, lone, links: Vec::new(), are_narrow: false })
+    }
+
+    /// An event on one CPU is enough to run its program on all.
+    fn set_lone_probes(&mut self) -> Result<()> {
+        for (plan, column) in std::mem::take(&mut self.lone) {
+            let program =
+                self.gate.for_one.as_ref().context("no program can read its arguments")?;
+            let event = plan.open(host::online_cpus()?.iter().next().unwrap_or_default())?;
+            let link = attach_to_event(program.as_fd(), event.as_fd(), column.into());
+            self.links.push(link.with_context(|| format!("cannot set {}", plan.name))?);
+            event.enable()?;
+        }
+        Ok(())
     }
 
     pub(super) fn attach(&mut self, scope: &Scope) -> Result<()> {
+        self.set_lone_probes()?;
         // The kernel goes by the memory of a process's main thread.
         let has_main_thread = |pid: &Pid| {
             let stat = Process::new(pid.0.cast_signed()).and_then(|process| process.stat());
@@ -66,20 +94,20 @@ impl ProbeLinks {
         let mut pids = scope.first_processes().filter(is_few).unwrap_or(vec![Pid(0)]);
         pids.sort();
         pids.dedup();
-        self.are_narrow = pids != [Pid(0)];
+        self.are_narrow = pids != [Pid(0)] && !self.sites.is_empty();
         self.gate.begin_round(0, self.are_narrow);
         pids.into_iter().try_for_each(|pid| self.set_in(pid, 0))
     }
 
     fn set_in(&mut self, Pid(pid): Pid, round: u32) -> Result<()> {
+        let Some(program) = &self.gate.for_many else { return Ok(()) };
         host::allow_more_descriptors(self.sites.len());
         for ((file, on_return), sites) in &self.sites {
-            let with_cookie = |(offset, column): &(u64, u32)| {
-                (*offset, u64::from(round) << 32 | u64::from(*column))
-            };
+            let with_cookie =
+                |site: &Site| Site { cookie: u64::from(round) << 32 | site.cookie, ..*site };
             let sites: Vec<_> = sites.iter().map(with_cookie).collect();
             let probes = Uprobes { file, on_return: *on_return, sites: &sites, pid };
-            match attach_uprobes(self.gate.program.as_fd(), &probes) {
+            match attach_uprobes(program.as_fd(), &probes) {
                 // It has just exited.
                 Err(error) if error.raw_os_error() == Some(libc::ESRCH) => {}
                 link => {

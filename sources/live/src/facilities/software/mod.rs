@@ -5,6 +5,7 @@ use perf_event_open_sys::bindings as abi;
 use prof_core::source::{Origin, Subscription};
 use prof_core::{FieldType, Schema};
 
+use super::counters::built_in;
 use crate::facility::{Facility, Lookup, Opening, SampledEvent, register_facility};
 use crate::perf::EventPlan;
 
@@ -29,6 +30,9 @@ impl Facility for Software {
             let plan = EventPlan::new("page faults", abi::PERF_TYPE_SOFTWARE, config);
             let mut event = SampledEvent::new(wanted, plan);
             event.plan.add_registers();
+            if let Origin::Events { name, .. } = &wanted.origin {
+                built_in(name)?.restrict(&mut event.plan.attributes);
+            }
             if run.is_launch() {
                 event.plan.inherit();
             } else {
@@ -50,6 +54,9 @@ fn config(origin: &Origin) -> Result<u32> {
         Origin::PageFaults => abi::PERF_COUNT_SW_PAGE_FAULTS,
         Origin::PageFaultEnds { major: true } => abi::PERF_COUNT_SW_PAGE_FAULTS_MAJ,
         Origin::PageFaultEnds { major: false } => abi::PERF_COUNT_SW_PAGE_FAULTS_MIN,
+        Origin::Events { name, .. } if ["page-faults:u", "page-faults:k"].contains(&&**name) => {
+            abi::PERF_COUNT_SW_PAGE_FAULTS
+        }
         other => bail!("{other} is not a software event"),
     })
 }

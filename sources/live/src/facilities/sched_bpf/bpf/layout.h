@@ -17,6 +17,10 @@ enum limit {
     USER_PAGES = 16, /* of a stack that are copied */
     PYTHON_CODES = 1 << 14,
     ENDPOINTS = 1 << 17,
+    PRIORITIES = 144, /* from -1 on, and padded */
+    MAX_ARGUMENTS = 12,
+    MAX_STRINGS = 4,
+    STRING_BYTES = 1024,
     PATH_BYTES = 108, /* of a Unix socket */
     MAX_CPUS = 2048,  /* of those that can be chosen for counting */
     BUCKETS = 1945,   /* of prof_core::Resolution::Fine */
@@ -68,7 +72,12 @@ struct settings {
     u32 traffic;       /* whether reads and sends are reported */
     u32 launcher;      /* the thread whose children are in scope, or 0 */
     u32 burst_places;  /* a power of two, or 0 if nothing is summed */
-    u32 subscriptions; /* how many the run has */
+    u32 probe_columns; /* in each CPU's row of probe_outputs */
+    u32 unsampled_pid;
+    u32 least_running; /* threads on a CPU, for a sample to be taken */
+    u32 most_running;
+    u32 unsampled_policies; /* a bit for each */
+    u8 unsampled_priorities[PRIORITIES];
     u8 switch_ins;
     u8 by_process;
     u8 by_thread;
@@ -91,7 +100,8 @@ struct settings {
     u8 count_waits;
     u8 count_layers;
     u8 chooses_cpus;
-    u8 padding[2];
+    u8 reads_arguments;
+    u8 unsampled_interrupts; /* a bit for when they are off, and the next for when they are on */
     u8 calls[2][CALLS]; /* each system call's class, then each 32-bit one's */
     u8 uses[CALLS];
 };
@@ -177,6 +187,21 @@ struct probe_hit {
     u32 tid;
     u64 function;
     u64 address;
+};
+
+/* A probe's value is the sum of a constant and two scaled registers, or is in memory there. */
+struct argument {
+    u64 constant;
+    u8 registers[2]; /* words of pt_regs */
+    u8 scales[2];
+    u8 memory_bytes; /* or 0 */
+    u8 is_string;
+    u8 padding[2];
+};
+
+struct arguments {
+    u64 count;
+    struct argument all[MAX_ARGUMENTS];
 };
 
 enum notice_kind {
@@ -411,6 +436,8 @@ struct exported {
     struct burst_part burst_part;
     struct burst burst;
     struct probing probing;
+    struct argument argument;
+    struct arguments arguments;
     struct notice notice;
     struct octave octave;
     struct counting_times counting_times;

@@ -79,7 +79,7 @@ int sched_switch(u64 *arguments)
     u64 time = count_switch(prev, next, state, arguments[3], was_throttled);
     record_switch(arguments, state, time, was_throttled);
     quota_after_switch(prev);
-    if (settings.subscriptions && state == DEAD && leaves_its_threads(prev))
+    if (settings.probe_columns && state == DEAD && leaves_its_threads(prev))
         escape_probes();
     return 0;
 }
@@ -134,11 +134,29 @@ int after_switch(void *context)
     return resume(context);
 }
 
+INLINE bool meets_conditions(struct bpf_perf_event_data *tick, struct task_struct *task)
+{
+    u32 priority = task->prio + 1;
+    if (settings.least_running || settings.most_running != ~0U) {
+        if (!FIELD_EXISTS(task->se.cfs_rq->rq))
+            return 0;
+        u32 running = task->se.cfs_rq->rq->nr_running;
+        if (running < settings.least_running || running > settings.most_running)
+            return 0;
+    }
+    if (settings.unsampled_pid && (visible_id(task) == settings.unsampled_pid || visible_id(task->group_leader) == settings.unsampled_pid))
+        return 0;
+    if (settings.unsampled_interrupts && settings.unsampled_interrupts & (tick->regs.flags & INTERRUPTS_ON ? 2 : 1))
+        return 0;
+    FORGET_BOUNDS(priority);
+    return !(settings.unsampled_policies >> task->policy & 1) && priority < PRIORITIES && !settings.unsampled_priorities[priority];
+}
+
 SEC("perf_event")
 int sample(void *context)
 {
     struct task_struct *task = bpf_get_current_task_btf();
-    if (task->pid && is_watched(task))
+    if (task->pid && is_watched(task) && meets_conditions(context, task))
         send_stack(context, SAMPLED, task->pid, 0);
     return 0;
 }

@@ -3,14 +3,12 @@
 use std::cell::RefCell;
 
 use prof_core::{Nanos, Pid, Tid};
+use prof_kernel::host;
 use prof_symbols::Variables;
 use rustc_hash::FxHashMap;
 
 use super::super::addresses::{inet_addresses, unix_path};
 use super::super::shared::{Object, object_kind};
-
-/// The kernel's own form of a device number has this many bits of the minor one.
-const MINOR_BITS: u32 = 20;
 
 thread_local! {
     /// It cannot move between threads, as the rest of a feed does before its first drain.
@@ -46,7 +44,11 @@ impl Names {
             object_kind::INET_SOCKET => return inet_ends(object),
             object_kind::UNIX_SOCKET => return unix_ends(object),
             object_kind::DISK_FILE => {
-                let disk = self.disks.entry(object.value).or_insert_with_key(disk_name).clone();
+                let disk = self
+                    .disks
+                    .entry(object.value)
+                    .or_insert_with_key(|number| host::disk_name(*number))
+                    .clone();
                 return [if object.name_bytes > 0 { path(object) } else { disk.clone() }, disk];
             }
             _ => String::new(),
@@ -66,13 +68,6 @@ fn path(object: &Object) -> String {
         parts.insert(0, "…".into());
     }
     parts.join("/")
-}
-
-fn disk_name(number: &u32) -> String {
-    let numbers = format!("{}:{}", number >> MINOR_BITS, number % (1 << MINOR_BITS));
-    let folder = std::fs::read_link(format!("/sys/dev/block/{numbers}")).unwrap_or_default();
-    let name = folder.file_name().map(|name| name.to_string_lossy().into_owned());
-    name.unwrap_or(if *number == 0 { String::new() } else { numbers })
 }
 
 fn inet_ends(object: &Object) -> [String; 2] {

@@ -1,5 +1,7 @@
 //! `oncpu`: how busy each CPU was, and with whom.
 
+mod priorities;
+
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
@@ -8,14 +10,16 @@ use prof_core::identity::{Identities, Serial};
 use prof_core::report::{Column, Format, Report, Row, RowType};
 use prof_core::stay::StayRequest;
 use prof_core::{
-    Batch, Context, Cpu, Device, Error, FieldType, Filter, Gap, Kind, NameFilter, Nanos, Outcome,
-    PerThread, Producers, Schema, Setup, State, Thread, Window, sched,
+    Batch, Comm, Context, Cpu, Device, Error, FieldType, Filter, Gap, Kind, NameFilter, Nanos,
+    Outcome, PerThread, Pid, Priorities, Producers, Schema, Setup, State, Thread, Tid, Window,
+    sched,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
 
 use crate::columns::{COMM, PID, THREAD, TOTAL, WINDOW};
 use crate::stays::{self, Stays};
+use priorities::PriorityFilter;
 
 prof_core::register_profiler!("oncpu", Options => OnCpu, run_schema());
 
@@ -45,6 +49,18 @@ struct Options {
     /// Count only threads with these names or globs, as in 'java,python*'
     #[arg(long, value_name = "NAMES")]
     filter: Option<NameFilter>,
+
+    /// Count only runs at these priorities, as in 0-99,120. Real-time ones are under 100, and nice 0 is 120
+    #[arg(long, value_name = "LIST")]
+    prio: Option<Priorities>,
+
+    /// Also give each row's longest run
+    #[arg(long)]
+    detail: bool,
+
+    /// Put threads of one name in one row
+    #[arg(long)]
+    only_comm: bool,
 }
 
 const CPU: Column = Column::label("cpu").titled("cpu").formatted(Format::Number);
@@ -61,13 +77,20 @@ struct Sum {
     total_ns: Nanos,
     /// A run counts in each window that it has time in.
     runs: u64,
+    /// Only with `--detail`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    max_ns: Option<Nanos>,
 }
 
 #[derive(Serialize)]
 struct CpuRow {
     cpu: Cpu,
-    #[serde(flatten)]
-    thread: Option<Thread>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tid: Option<Tid>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pid: Option<Pid>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    comm: Option<Comm>,
     percent: f64,
     #[serde(flatten)]
     sum: Sum,
@@ -84,9 +107,9 @@ struct OnCpu {
     emits: Option<Kind>,
     reached: PerThread<Nanos>,
     identities: Identities,
-    sums: FxHashMap<(Cpu, Serial), (Thread, Sum)>,
+    sums: FxHashMap<(Cpu, Owner), (Thread, Sum)>,
     /// Those threads in `sums` that have exited.
-    exited: FxHashSet<Serial>,
+    exited: FxHashSet<Owner>,
     /// How many of this window's rows that are out already were left out of the text.
     unlisted: usize,
     window_start: Nanos,
@@ -94,6 +117,8 @@ struct OnCpu {
     stopped: Nanos,
     /// Every CPU that has been heard of.
     cpus: BTreeMap<Cpu, Sum>,
+    priorities: Option<PriorityFilter>,
+    lacks_priorities: bool,
 }
 
 impl From<Options> for OnCpu {
@@ -110,6 +135,12 @@ impl Device for OnCpu {
     fn init(&mut self, setup: &mut Setup) -> Outcome {
         self.stays = Stays::want(setup)?;
         [sched::ENTER, sched::LEAVE].into_iter().for_each(|kind| setup.want(kind));
+        self.priorities = self
+            .options
+            .prio
+            .clone()
+            .map(|wanted| PriorityFilter::want(wanted, setup))
+            .transpose()?;
         self.whole_system = setup.whole_system();
         self.emits = setup.is_producer().then(|| setup.emits(run_schema())).transpose()?;
         Ok(())
@@ -117,7 +148,10 @@ impl Device for OnCpu {
 
     fn filter(&self) -> Filter {
         let mut filter = stays::filter(self.options.filter.as_ref());
-        let needs_events = self.emits.is_some() || self.options.filter.is_some();
+        let needs_events = self.emits.is_some()
+            || self.options.filter.is_some()
+            || self.options.prio.is_some()
+            || self.options.detail;
         filter.counting = (!needs_events).then_some(Request { runs: true, ..Request::default() });
         filter
     }
@@ -130,9 +164,15 @@ impl Device for OnCpu {
     fn sample(&mut self, batch: Batch, context: &mut Context) -> Outcome {
         for event in batch.events() {
             self.identities.see(batch, event);
+            if self.priorities.as_mut().is_some_and(|priorities| priorities.see(batch, event)) {
+                continue;
+            }
             if event.kind == sched::LEAVE {
                 self.reached.take(event.thread);
-                if self.emits.is_none() && batch.payload(event) == Some(true) {
+                if self.emits.is_none()
+                    && !self.options.only_comm
+                    && batch.payload(event) == Some(true)
+                {
                     self.exit(
                         self.identities.of(event.thread, context).serial,
                         event.time,
@@ -146,6 +186,16 @@ impl Device for OnCpu {
             let Some((stay, runs)) = taken.or_else(|| stays::sum(batch, event, *reached)) else {
                 continue;
             };
+            if let Some(priorities) =
+                self.priorities.as_ref().filter(|_| stay.state == State::Running)
+            {
+                let passes =
+                    priorities.passes(event.cpu, Window { start: stay.start, end: event.time });
+                self.lacks_priorities |= passes.is_none() && stay.duration > Nanos::millis(10);
+                if passes != Some(true) {
+                    continue;
+                }
+            }
             if let Some(kind) = self.emits {
                 if stay.state == State::Running {
                     context.emit(
@@ -161,10 +211,20 @@ impl Device for OnCpu {
             let of_cpu = self.cpus.entry(event.cpu).or_default();
             if stay.state == State::Running {
                 let identity = self.identities.of(event.thread, context);
-                let (thread, own) = self.sums.entry((event.cpu, identity.serial)).or_default();
+                let owner = if self.options.only_comm {
+                    Owner::Name(identity.comm)
+                } else {
+                    Owner::Thread(identity.serial)
+                };
+                let (thread, own) = self.sums.entry((event.cpu, owner)).or_default();
                 *thread = identity.thread;
                 for sum in [of_cpu, own] {
-                    *sum = Sum { total_ns: sum.total_ns + stay.duration, runs: sum.runs + runs };
+                    let max_ns = sum.max_ns.max(self.options.detail.then_some(stay.duration));
+                    *sum = Sum {
+                        total_ns: sum.total_ns + stay.duration,
+                        runs: sum.runs + runs,
+                        max_ns,
+                    };
                 }
             }
         }
@@ -183,11 +243,18 @@ impl Device for OnCpu {
         context.report(Report::Heading(window, None));
         let has_run = self.cpus.values().any(|sum| sum.runs > 0);
         for (cpu, sum) in std::mem::take(&mut self.cpus) {
-            context.report(Report::Row(Row::of(&CPUS, &self.row(window, cpu, None, sum))?));
+            context.report(Report::Row(Row::of(
+                self.shaped(&CPUS),
+                &self.row(window, cpu, None, sum),
+            )?));
             self.cpus.insert(cpu, Sum::default());
         }
         if !has_run {
             context.report(Report::Remark("no thread in scope ran in this window".into()));
+        }
+        if std::mem::take(&mut self.lacks_priorities) {
+            let note = "a thread that has not left its CPU since the start has no known priority, and is left out";
+            context.report(Report::Note(note.into()));
         }
         let sums = self.sums.drain().collect();
         for (is_listed, entry) in self.ranked(sums) {
@@ -203,7 +270,14 @@ impl Device for OnCpu {
     }
 }
 
-type Entry = ((Cpu, Serial), (Thread, Sum));
+/// Whose a row is.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+enum Owner {
+    Thread(Serial),
+    Name(Comm),
+}
+
+type Entry = ((Cpu, Owner), (Thread, Sum));
 
 impl OnCpu {
     fn lists_all(&self) -> bool {
@@ -213,14 +287,37 @@ impl OnCpu {
     fn row(&self, window: Window, cpu: Cpu, thread: Option<Thread>, sum: Sum) -> CpuRow {
         let observed = window.end - window.start - self.stopped;
         let percent = 100.0 * sum.total_ns.0 as f64 / observed.0.max(1) as f64;
-        CpuRow { cpu, thread, percent, sum, window }
+        let ids = thread.filter(|_| !self.options.only_comm).map(|thread| (thread.tid, thread.pid));
+        let (tid, pid) = ids.unzip();
+        CpuRow { cpu, tid, pid, comm: thread.map(|thread| thread.comm), percent, sum, window }
+    }
+
+    /// With the columns that the options add and take away.
+    fn shaped(&self, row_type: &'static RowType) -> &'static RowType {
+        let Options { detail, only_comm, .. } = self.options;
+        if !detail && !only_comm {
+            return row_type;
+        }
+        let kept = row_type
+            .columns()
+            .iter()
+            .copied()
+            .filter(|column| !only_comm || ![THREAD, PID].contains(column));
+        row_type.with_columns(
+            &kept
+                .chain(detail.then_some(Column::duration("max_ns").titled("longest")))
+                .collect::<Vec<_>>(),
+        )
     }
 
     /// Puts them in the order of their rows, each with whether the text lists it.
     fn ranked(&self, mut entries: Vec<Entry>) -> Vec<(bool, Entry)> {
         entries.sort_by_key(|((cpu, serial), (thread, sum))| {
             (
-                (!self.whole_system).then_some((thread.pid, thread.tid, *serial)),
+                (!self.whole_system).then_some((
+                    (!self.options.only_comm).then_some((thread.pid, thread.tid)),
+                    *serial,
+                )),
                 *cpu,
                 Reverse(sum.total_ns),
                 (thread.tid, *serial),
@@ -240,7 +337,7 @@ impl OnCpu {
     ) -> Outcome {
         let ((cpu, _), (thread, sum)) = entry;
         let row_type = if self.whole_system { &BY_CPU } else { &BY_THREAD };
-        let row = Row::of(row_type, &self.row(window, cpu, Some(thread), sum))?;
+        let row = Row::of(self.shaped(row_type), &self.row(window, cpu, Some(thread), sum))?;
         context.report(Report::Row(row.shown_in_text(is_listed)));
         self.unlisted += usize::from(!is_listed);
         Ok(())
@@ -248,7 +345,7 @@ impl OnCpu {
 
     /// Once many have exited, reports their rows, but for those that may yet be among a CPU's busiest.
     fn exit(&mut self, serial: Serial, now: Nanos, context: &mut Context) -> Outcome {
-        self.exited.insert(serial);
+        self.exited.insert(Owner::Thread(serial));
         let kept =
             if self.lists_all() { 0 } else { self.options.top.saturating_mul(self.cpus.len()) };
         if self.exited.len() < MAX_EXITED.saturating_add(kept) {

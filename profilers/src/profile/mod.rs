@@ -1,14 +1,17 @@
 //! `profile`: which functions the CPUs run, by sampling. With `--wall`, the waits too.
 
+mod busy;
+mod conditions;
+
 use std::cmp::Reverse;
 
 use prof_core::report::{Column, Measure, Report, Row, RowType};
 use prof_core::sched::Sample;
-use prof_core::stack::{Frame, Sampling};
+use prof_core::stack::{Frame, Sampling, Stack};
 use prof_core::stay::StayRequest;
 use prof_core::{
-    Batch, Context, Device, Error, FieldType, Filter, Kind, NameFilter, Nanos, Outcome, Producers,
-    Schema, Setup, Window, sched,
+    Batch, Comm, Context, Device, Error, FieldType, Filter, Kind, NameFilter, Nanos, Outcome,
+    Producers, Schema, Setup, Window, sched,
 };
 use rustc_hash::FxHashMap;
 use serde::Serialize;
@@ -17,6 +20,8 @@ use crate::folding;
 use crate::stacks::{
     Flame, NO_STACK, OTHERS, StackOptions, bounded, frames_or_placeholder, named_late, state_frame,
 };
+use busy::{BusySeconds, Held};
+use conditions::Conditions;
 use prof_core::stay::{UnknownTime, Wait};
 
 prof_core::register_profiler!("profile", Options => Profile, sample_schema());
@@ -60,8 +65,15 @@ struct Options {
     #[arg(long, value_name = "NAMES")]
     filter: Option<NameFilter>,
 
+    /// Count a CPU's samples only in the seconds in which threads in scope had more than this share of it
+    #[arg(long, value_name = "PERCENT", conflicts_with_all = ["wall", "event"], value_parser = clap::value_parser!(u8).range(0..100))]
+    than: Option<u8>,
+
     #[command(flatten)]
     stacks: StackOptions,
+
+    #[command(flatten)]
+    conditions: Conditions,
 }
 
 impl Options {
@@ -193,6 +205,7 @@ struct Profile {
     unknown: Option<Kind>,
     stacks_seen: u64,
     flame: Option<Flame>,
+    busy: Option<BusySeconds>,
 }
 
 impl From<Options> for Profile {
@@ -208,6 +221,7 @@ impl From<Options> for Profile {
             unknown: None,
             stacks_seen: 0,
             flame: None,
+            busy: None,
         }
     }
 }
@@ -230,6 +244,12 @@ impl Device for Profile {
                 "--wall cannot be used when profile feeds another profiler. To get the waits too, add task-state/-g/ to the events",
             ));
         }
+        if self.options.than.is_some() && setup.is_producer() {
+            return Err(Error::new("--than cannot be used when profile feeds another profiler"));
+        }
+        self.options.conditions.want(setup)?;
+        self.busy =
+            self.options.than.map(|percent| BusySeconds::new(percent, self.options.hertz()));
         self.forwards = setup.is_producer().then(|| setup.emits(sample_schema())).transpose()?;
         let measure = if self.options.wall { Measure::Wall } else { Measure::Samples };
         self.flame = Flame::plan(&self.options.stacks, measure, setup);
@@ -251,6 +271,11 @@ impl Device for Profile {
         filter
     }
 
+    fn enabled(&mut self, context: &mut Context) -> Outcome {
+        self.busy.iter_mut().for_each(|busy| busy.start = context.now());
+        Ok(())
+    }
+
     fn sample(&mut self, batch: Batch, context: &mut Context) -> Outcome {
         for event in batch.events() {
             let period = batch.payload::<Sample>(event).map_or(0, |sample| sample.period);
@@ -263,32 +288,27 @@ impl Device for Profile {
                     batch.payload::<UnknownTime>(event).map_or(Nanos(0), |time| time.duration);
                 continue;
             }
-            let wait = batch.payload::<Wait>(event).filter(|_| Some(event.kind) == self.wait);
-            let (stack, leaf, weight) = match wait {
-                Some(Wait { stay, stack, .. }) => (
-                    stack,
+            let comm = context.thread(event.thread).comm;
+            if let Some(Wait { stay, stack, .. }) =
+                batch.payload(event).filter(|_| Some(event.kind) == self.wait)
+            {
+                let weight = Weight { off_cpu: stay.duration, ..Weight::default() };
+                self.take(
+                    comm,
+                    context.stack(stack),
                     Some(state_frame(stay.state)),
-                    Weight { off_cpu: stay.duration, ..Weight::default() },
-                ),
-                // A file that lacks periods gives its samples one weight.
-                None => (
-                    event.stack,
-                    None,
-                    Weight { samples: 1, periods: period.max(1), off_cpu: Nanos(0) },
-                ),
-            };
-            let frames = frames_or_placeholder(context.stack(stack).as_ref(), context);
-            // A sample with no frames landed in the part that was left out.
-            let other_part = if self.options.stacks.parts().user { "[kernel]" } else { "[user]" };
-            let frames = if leaf.is_none() && &*frames[0].name == NO_STACK {
-                [Frame::marker(other_part)].into()
-            } else {
-                frames
-            };
-            self.count(leaf.iter().chain(&*frames), weight);
-            if let Some(flame) = &mut self.flame {
-                let weight = weight.amount(&self.options);
-                flame.add(context.thread(event.thread).comm, &frames, leaf, weight);
+                    weight,
+                    context,
+                );
+                continue;
+            }
+            let sample = Held { comm, stack: context.stack(event.stack), period };
+            match &mut self.busy {
+                Some(busy) => busy
+                    .add(event.time, event.cpu, sample)
+                    .into_iter()
+                    .for_each(|due| self.take_sample(due, context)),
+                None => self.take_sample(sample, context),
             }
         }
         Ok(())
@@ -299,9 +319,23 @@ impl Device for Profile {
             return Ok(());
         }
         let (hertz, wall) = (self.options.hertz(), self.options.wall);
+        let due = self.busy.as_mut().map(|busy| busy.end_at(window.end));
+        due.into_iter().flatten().for_each(|held| self.take_sample(held, context));
         let whole = std::mem::take(&mut self.in_window);
         context.report(Report::Heading(window, None));
+        if let Some(mut flame) = self.flame.as_mut().and_then(Flame::take_window) {
+            if !wall {
+                flame.scale_to(whole.samples);
+            }
+            Flame::finish(Some(flame), context);
+        }
         let mut remark = format!("samples at {hertz} Hz: {}", whole.samples);
+        remark.extend(
+            self.options.conditions.event.iter().map(|event| format!(", weighted by {event}")),
+        );
+        if let Some(busy) = &mut self.busy {
+            remark += &format!("; left out by --than: {}", std::mem::take(&mut busy.left_out));
+        }
         if wall {
             let seconds = |time: Nanos| time.0 as f64 / 1e9;
             let (on, off) = (seconds(whole.time(hertz) - whole.off_cpu), seconds(whole.off_cpu));
@@ -390,8 +424,15 @@ impl Device for Profile {
         }
         if self.stacks_seen == 0 {
             let note = "no sample was taken: the threads in scope were blocked, or ran too briefly for this sampling rate (try a higher -F)";
+            let is_narrowed = self.options.conditions.are_given() || self.busy.is_some();
+            let note = if is_narrowed {
+                "no sample of a thread in scope met the options' conditions"
+            } else {
+                note
+            };
             context.report(Report::Note(note.into()));
         }
+        self.flame.take_if(|flame| flame.take_window().is_some());
         if let Some(flame) = self.flame.as_mut().filter(|_| !self.options.wall) {
             flame.scale_to(self.stacks_seen);
         }
@@ -401,6 +442,39 @@ impl Device for Profile {
 }
 
 impl Profile {
+    fn take_sample(&mut self, Held { comm, stack, period }: Held, context: &mut Context) {
+        // A file that lacks periods gives its samples one weight.
+        self.take(
+            comm,
+            stack,
+            None,
+            Weight { samples: 1, periods: period.max(1), off_cpu: Nanos(0) },
+            context,
+        );
+    }
+
+    fn take(
+        &mut self,
+        comm: Comm,
+        stack: Option<Stack>,
+        leaf: Option<Frame>,
+        weight: Weight,
+        context: &mut Context,
+    ) {
+        let frames = frames_or_placeholder(stack.as_ref(), context);
+        // A sample with no frames landed in the part that was left out.
+        let other_part = if self.options.stacks.parts().user { "[kernel]" } else { "[user]" };
+        let frames = if leaf.is_none() && &*frames[0].name == NO_STACK {
+            [Frame::marker(other_part)].into()
+        } else {
+            frames
+        };
+        self.count(leaf.iter().chain(&*frames), weight);
+        if let Some(flame) = &mut self.flame {
+            flame.add(comm, &frames, leaf, weight.amount(&self.options));
+        }
+    }
+
     /// Takes the frames innermost first.
     fn count<'a>(&mut self, frames: impl Iterator<Item = &'a Frame>, weight: Weight) {
         self.stacks_seen += 1;

@@ -19,7 +19,8 @@ const MAX_KEYS: usize = 65_536;
 #[derive(Clone, Debug, clap::Args)]
 #[command(after_long_help = "\
 Examples:
-  prof nested-trace -e irq:softirq_entry,irq:softirq_exit -e timer:timer_expire_entry,timer:timer_expire_exit -d 5")]
+  prof nested-trace -e irq:softirq_entry,irq:softirq_exit \\
+      -e timer:timer_expire_entry,timer:timer_expire_exit -d 5")]
 struct Options {
     /// An entry and its exit, and then any events marked untraced. Give -e once for each pair
     #[arg(short, long = "event", value_name = "EVENTS", required = true)]

@@ -27,9 +27,9 @@ const MAX_ROWS: usize = 20_000;
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(after_long_help = "\
 Examples:
-  prof num-dist -e 'syscalls:sys_exit_read/ret>=0/num=ret/' --histogram -- make        the sizes of reads
-  prof num-dist -e 'sched:sched_stat_runtime//num=(runtime/1000)/alias=us/' -d 5       slices of CPU time
-  prof num-dist -e task-state/-S/num=duration/ --heatmap sleeps.svg -p 1234 -d 10      sleeps, over time")]
+  prof num-dist -e 'syscalls:sys_exit_read/ret>=0/num=ret/' --histogram -- make    sizes of reads
+  prof num-dist -e 'sched:sched_stat_runtime//num=(runtime/1000)/alias=us/' -d 5   time slices
+  prof num-dist -e task-state/-S/num=duration/ --heatmap sleeps.svg -p 1234        sleeps")]
 struct Options {
     #[arg(short, long = "event", value_name = "EVENTS", required = true, help = EVENTS_HELP)]
     events: Vec<EventList>,

@@ -219,6 +219,12 @@ impl Device for SchedMigrate {
             self.identities.see(batch, event);
             match event.kind {
                 sched::SWITCH_IN => self.ran(event, context)?,
+                // The kernel may have hidden the switch to it.
+                sched::SWITCH_OUT
+                    if self.latest.get(event.thread).is_some_and(|cpu| *cpu != event.cpu) =>
+                {
+                    self.ran(event, context)?
+                }
                 sched::SWITCH_OUT => *self.latest.slot(event.thread) = Some(event.cpu),
                 sched::LEAVE => drop(self.latest.take(event.thread)),
                 kind if Some(kind) == self.place_kind => {

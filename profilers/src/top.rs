@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::cmp::Reverse;
 
-use prof_core::expression::{Expression, Subject};
+use prof_core::expression::{Expression, Subject, Wanted};
 use prof_core::report::{Column, Format, Metric, Report, Row, RowType};
 use prof_core::select::{Attribute, EventList, Manner, Operand, Scalar, Selection, Selector};
 use prof_core::{Batch, Context, Device, Error, FieldType, Outcome, Producers, Setup, Window};
@@ -27,9 +27,9 @@ const OTHER: &[u8] = b"[other]";
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(after_long_help = "\
 Examples:
-  prof top -e sched:sched_stat_runtime//key=pid/comm=comm/top-by=runtime/   who uses the CPUs
-  prof top -e 'raw_syscalls:sys_enter//key=syscall_name(id)/' -p 1234       the commonest system calls
-  prof top -e sched:sched_process_exec//comm=filename/ --only-comm -- make  the programs that a build runs")]
+  prof top -e sched:sched_stat_runtime//key=pid/top-by=runtime/              who uses the CPUs
+  prof top -e 'raw_syscalls:sys_enter//key=syscall_name(id)/' -p 1234        system calls
+  prof top -e sched:sched_process_exec//comm=filename/ --only-comm -- make   a build's programs")]
 struct Options {
     #[arg(short, long = "event", value_name = "EVENTS", required = true, help = EVENTS_HELP)]
     events: Vec<EventList>,
@@ -126,6 +126,14 @@ fn leaked(text: &str) -> &'static str {
     text.to_owned().leak()
 }
 
+/// The name that goes with a key such as `next_pid`, if the event has `next_comm`.
+fn name_of_thread(key: &Expression, selector: &Selector) -> Option<Expression> {
+    let (schema, name) =
+        (&selector.event_type.schema, format!("{}comm", key.source().strip_suffix("pid")?));
+    schema.fields.iter().find(|field| field.name == name)?;
+    Expression::new(&name, schema, Wanted::Scalar).ok().filter(Expression::is_text)
+}
+
 impl Top {
     fn plan_columns(&mut self) -> Outcome {
         let (mut fields, mut sorts_first) = (FieldNames::of_row(&["key", "name"]), Vec::new());
@@ -146,6 +154,7 @@ impl Top {
             }
             let [key, name] =
                 [Attribute::Key, Attribute::Comm].map(|one| selector.expression(one).cloned());
+            let name = name.or_else(|| name_of_thread(key.as_ref()?, selector));
             if let Some(name) = name.as_ref().filter(|name| !name.is_text()) {
                 return Err(Error::new(format!(
                     "comm= needs text, and {} is a number; comm_get() names a thread",

@@ -3,6 +3,7 @@
 
 use std::collections::HashMap;
 
+use prof_core::disk::DiskRequest;
 use prof_core::sched::{Reason, WakerKind};
 use prof_core::source::{Membership, Needs, Record, RecordData, TaskKey, TracedEvents};
 use prof_core::stack::{Frame, Frames, Moment, Stack};
@@ -78,6 +79,7 @@ impl Program<'_> {
                 if *prev != TaskKey::IDLE {
                     self.act(*prev, time, cpu);
                     self.serve(*prev, time, cpu);
+                    self.complete_request(*prev, time, cpu);
                 }
                 if !state.is_runnable() && *state != State::Dead {
                     *reason = *REASONS.choose(&mut self.random).unwrap();
@@ -116,6 +118,22 @@ impl Program<'_> {
         }
     }
 
+    fn complete_request(&mut self, key: TaskKey, time: Nanos, cpu: Cpu) {
+        let wanted =
+            self.needs.subscriptions.iter().find(|one| one.origin == DiskRequest::of_issuers());
+        let Some(wanted) = wanted else { return };
+        let (start, duration) = (Nanos(time.0 / 2), time - Nanos(time.0 / 2));
+        let bytes =
+            bytemuck::bytes_of(&DiskRequest { start, duration, ..DiskRequest::default() }).to_vec();
+        let fields =
+            TracedEvents { events: vec![(key, 0..bytes.len())], bytes, by_visible_tid: false };
+        self.records.push(Record::new(
+            time,
+            cpu,
+            RecordData::Traced(wanted.kind, 0, fields.into()),
+        ));
+    }
+
     /// What a thread does just before it leaves its CPU.
     fn act(&mut self, key: TaskKey, time: Nanos, cpu: Cpu) {
         let doing = self.threads.entry(key).or_default();
@@ -130,9 +148,12 @@ impl Program<'_> {
         doing.is_in_system_call ^= true;
         let edge = if doing.is_in_system_call { "enter" } else { "exit" };
         events.push((format!("raw_syscalls:sys_{edge}"), self.random.random_range(0..3)));
+        events.push(("timers:late@1000000".into(), 200));
         for (name, first_field) in events {
             let mut wanted = self.needs.subscriptions.iter();
-            let is_it = |origin: String| origin.trim_start_matches("counters:") == name;
+            let is_it = |origin: String| {
+                origin.trim_start_matches("counters:").trim_start_matches("unscoped:") == name
+            };
             let Some(wanted) = wanted.find(|one| is_it(one.origin.to_string())) else { continue };
             let bytes = bytemuck::bytes_of(&[first_field, 0x40_1234, 0]).to_vec();
             let fields =

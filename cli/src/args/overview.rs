@@ -32,9 +32,18 @@ pub(super) fn grouped(command: Command) -> Command {
     let others = (OTHERS, shown().filter(|one| !is_grouped(one)).collect::<Vec<_>>());
     for (title, members) in groups.chain([others]).filter(|(_, members)| !members.is_empty()) {
         // clap fits the list to the terminal. Padding lines the groups up.
-        let line = |one: &Command| Command::new(format!("{:<13}", one.get_name())).about(one.get_about().cloned().unwrap_or_default());
-        let list = Command::new("").disable_help_subcommand(true).subcommands(members.into_iter().map(line));
-        let _ = writeln!(text, "{heading}{title}{heading:#}\n{}", list.help_template("{subcommands}").render_help().ansi());
+        let line = |one: &Command| {
+            Command::new(format!("{:<13}", one.get_name()))
+                .about(one.get_about().cloned().unwrap_or_default())
+        };
+        let list = Command::new("")
+            .disable_help_subcommand(true)
+            .subcommands(members.into_iter().map(line));
+        let _ = writeln!(
+            text,
+            "{heading}{title}{heading:#}\n{}",
+            list.help_template("{subcommands}").render_help().ansi()
+        );
     }
     let template = "{about-with-newline}\n{usage-heading} {usage}\n\n{before-help}Options:\n{options}{after-help}";
     command.before_help(text.trim().to_owned()).help_template(template)

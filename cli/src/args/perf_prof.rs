@@ -8,7 +8,7 @@ const IN_GUEST: &str =
     "Run prof inside the guest, or use `prof multi-trace -e kvm:kvm_exit -e kvm:kvm_entry`";
 
 /// Subcommands and options, and the nearest thing to each.
-const LEFT_OUT: [(&[&str], &str); 17] = [
+const LEFT_OUT: [(&[&str], &str); 16] = [
     (&["kvm-exit", "bpf:kvm_exit", "kvmmmu", "kvm-pmu", "-G", "--exclude-host"], IN_GUEST),
     (&["--kvmclock"], "Use --tsc and --clock-offset, or run prof inside the guest"),
     (&["python"], "Pipe `prof trace --format json` to your script, or use `prof sql`"),
@@ -39,10 +39,6 @@ const LEFT_OUT: [(&[&str], &str); 17] = [
     ),
     (&["-q", "--quiet"], "Notes go to stderr, and `--format json` has no decoration"),
     (&["--usage-self"], "-v prints prof's own counters at the end, and SIGUSR1 at any time"),
-    (
-        &["--verify"],
-        "`prof sql` has only SQLite's own tables, so there is no second kind to compare with",
-    ),
     (
         &["--ldlat", "--triger", "--spte", "--mmio"],
         "It belongs to a subcommand that prof leaves out too",

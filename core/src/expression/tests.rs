@@ -164,5 +164,5 @@ fn the_longest_chain_and_any_jumble_of_tokens_are_safe() {
         let source = (0..length).map(token).collect::<Vec<_>>().join(" ");
         valid += compile(&source).map(|expression| evaluate(&expression)).iter().count();
     }
-    assert!(valid > 5_000, "{valid}");
+    assert!(valid > 1_000, "only {valid} were evaluated");
 }

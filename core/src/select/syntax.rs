@@ -95,6 +95,12 @@ impl EventList {
         )
     }
 
+    /// Drops the kernel's event of this name.
+    #[doc(hidden)]
+    pub fn remove(&mut self, origin: &Origin) {
+        self.items.retain(|item| !matches!(&item.what, Named::Kernel(own) if own == origin));
+    }
+
     /// Keeps the items marked `untraced`. Fails if one of the others has a filter, which would be lost.
     pub fn only_untraced(mut self) -> Result<Self, Error> {
         let mut dropped = self.items.extract_if(.., |item| !item.attributes.untraced);

@@ -31,8 +31,8 @@ const NAMES: usize = 3;
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(after_long_help = "\
 Examples:
-  prof kmemleak -p 1234 --than 5s -d 30                                  what a program has kept for over 5 s
-  prof kmemleak --alloc kmem:kmalloc --free kmem:kfree -g -- make        what the kernel kept of a build's")]
+  prof kmemleak -p 1234 --than 5s -d 30                             what a program keeps for 5 s
+  prof kmemleak --alloc kmem:kmalloc --free kmem:kfree -g -- make   what the kernel keeps")]
 struct Options {
     /// The events that allocate, with ptr= and size= unless their fields have those names
     #[arg(long, value_name = "EVENTS", requires = "free")]

@@ -11,12 +11,13 @@ use super::Step;
 use super::sites::Site;
 
 /// The first of each is needed. Those that end in `x` are jemalloc's own.
-const ALLOCATORS: [&str; 8] = [
+const ALLOCATORS: [&str; 9] = [
     "malloc(size:u64)",
     "calloc(count:u64,size:u64)",
     "realloc(ptr:x64,size:u64)",
     "aligned_alloc(_,size:u64)",
     "memalign(_,size:u64)",
+    "posix_memalign(out:x64,_,size:u64)",
     "valloc(size:u64)",
     "mallocx(size:u64)",
     "rallocx(ptr:x64,size:u64)",
@@ -38,14 +39,16 @@ enum Role {
 
 struct Probe {
     role: Role,
-    /// The address, the count and the size, where it has them.
-    fields: [Option<Field>; 3],
+    /// The address, the count, the size and the place for the result, where it has them.
+    fields: [Option<Field>; 4],
 }
 
 /// One of these functions may call another, and only the outermost counts.
 struct Call {
     depth: u32,
     old_address: u64,
+    /// Whether it returns a status, and leaves the address in memory, which a return probe cannot find.
+    returns_status: bool,
     size: u64,
     stack: Option<Stack>,
 }
@@ -96,7 +99,7 @@ impl Malloc {
         };
         for (kind, schema) in &found {
             setup.want_narrowed(*kind, None, role == Role::Enter);
-            let fields = ["ptr", "count", "size"]
+            let fields = ["ptr", "count", "size", "out"]
                 .map(|name| schema.fields.iter().find(|field| field.name == name).cloned());
             self.probes.insert(*kind, Probe { role, fields });
         }
@@ -122,7 +125,7 @@ impl Malloc {
         else {
             return;
         };
-        let [address, count, size] =
+        let [address, count, size, out] =
             fields.each_ref().map(|field| Some(field.as_ref()?.number(batch.bytes(event))? as u64));
         let (address, slot) = (address.unwrap_or(0), self.calls.slot(event.thread));
         match (role, slot.as_mut()) {
@@ -132,6 +135,7 @@ impl Malloc {
                 *slot = Some(Call {
                     depth: 1,
                     old_address: address,
+                    returns_status: out.is_some(),
                     size,
                     stack: context.stack(event.stack),
                 });
@@ -140,6 +144,10 @@ impl Malloc {
             (Role::Enter, Some(call)) => call.depth += 1,
             (Role::Return, Some(call)) => call.depth -= 1,
             (Role::Free, Some(_)) | (Role::Return, None) => {}
+        }
+        if let Some(Call { size, .. }) = slot.take_if(|call| call.depth == 0 && call.returns_status)
+        {
+            steps.extend((address as u32 == 0).then_some(Step::Unfollowed { size }));
         }
         if let Some(Call { old_address, size, stack, .. }) = slot.take_if(|call| call.depth == 0) {
             let site = stack.map_or(Site::Unknown, |stack| Site::Captured(stack, None));

@@ -56,6 +56,10 @@ enum Step {
         address: u64,
         stack: Option<Stack>,
     },
+    /// An allocation whose address is not known.
+    Unfollowed {
+        size: u64,
+    },
     /// `realloc` has been called. Another thread may get the address before it returns.
     Lend(u64),
     /// It has returned, and has either freed the memory or failed.
@@ -203,6 +207,10 @@ impl Heap {
                     Allocation { size, time: event.time, site, comm: thread.comm },
                     context,
                 );
+            }
+            Step::Unfollowed { size } => {
+                self.allocated.add(size);
+                return self.unknown.add(size);
             }
             Step::Lend(address) => {
                 let lent = self.remove(space, address);

@@ -3,6 +3,7 @@
 use prof_core::expression::{Expression, Wanted};
 use prof_core::report::Report;
 use prof_core::select::{Attribute, EventList, Manner, Selection, Selector};
+use prof_core::source::Origin;
 use prof_core::{Batch, Context, Error, Event, Field, Setup};
 
 use super::Step;
@@ -49,6 +50,23 @@ impl Reading {
     }
 }
 
+/// Since Linux 6.1, `kmem:kmalloc` also has the allocations that `kmem:kmalloc_node` had.
+fn without_merged(mut list: EventList, setup: &mut Setup) -> EventList {
+    let origin = |event: &str| Origin::Tracepoint { system: "kmem".into(), event: event.into() };
+    for name in ["kmalloc", "kmem_cache_alloc"] {
+        let (whole, part) = (origin(name), origin(&format!("{name}_node")));
+        if [&whole, &part].iter().all(|one| list.origins().any(|own| own == *one))
+            && setup.find(&part).is_err()
+        {
+            list.remove(&part);
+            setup.report(Report::Note(format!(
+                "there is no {part} here, and {whole} has those allocations too"
+            )));
+        }
+    }
+    list
+}
+
 impl Pairs {
     /// The last list frees.
     pub(super) fn want(
@@ -59,6 +77,8 @@ impl Pairs {
     ) -> Result<Self, Error> {
         let (attributes, frees) =
             (&[Attribute::Key, Attribute::Ptr, Attribute::Size], lists.len() - 1);
+        let lists =
+            &lists.iter().map(|list| without_merged(list.clone(), setup)).collect::<Vec<_>>();
         let selection = Selection::in_manner(
             lists,
             Manner { key, with_stacks, attributes, unscoped: Some(frees) },

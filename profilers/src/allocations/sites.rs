@@ -86,7 +86,7 @@ pub(super) fn asker(frames: &[Frame]) -> String {
     named
         .clone()
         .find(|frame| !is_allocator(frame))
-        .or(named.last())
+        .or(named.clone().next_back())
         .or(frames.first())
         .map_or(String::new(), |frame| frame.name.to_string())
 }

@@ -33,8 +33,7 @@ const NAMES: [(&str, Word); 7] = [
 ];
 
 fn parse(text: &str) -> Result<Word, Error> {
-    let timed: [(&str, fn(Nanos) -> Word); 3] =
-        [("-", Word::Before), ("+", Word::After), ("hide<", Word::Hide)];
+    let timed = [("-", Word::Before as fn(_) -> _), ("+", Word::After), ("hide<", Word::Hide)];
     let with_time = timed.into_iter().find_map(|(prefix, word)| {
         Some(threshold::parse(text.strip_prefix(prefix)?).map(|time| word(time.span)))
     });

@@ -130,8 +130,22 @@ impl Answer<'_> {
         } else if contrast.slow_count() == 0 {
             text.line("No request took longer than --than.", 0)?;
         } else if all > 1 {
-            let words = format!("No request was much slower than the rest. The {who} took ");
-            text.timed(&words, contrast.extra(), &format!("{more}."), 0)?;
+            // A few very slow requests are lost in the mean of so many.
+            let has_outlier = self.options.than.is_none()
+                && all > 100
+                && service.figures.tally.longest.0 / 10
+                    > (contrast.typical_mean + contrast.extra()).max(Nanos::millis(1)).0;
+            let (lead, advice) = if has_outlier {
+                ("", " A few took far longer, and --than explains those.")
+            } else {
+                ("No request was much slower than the rest. ", "")
+            };
+            text.timed(
+                &format!("{lead}The {who} took "),
+                contrast.extra(),
+                &format!("{more}.{advice}"),
+                0,
+            )?;
         }
         if !contrast.typical_causes.is_empty()
             && (self.options.all || contrast.typical_mean >= NOTABLE)

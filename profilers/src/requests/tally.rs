@@ -33,6 +33,7 @@ struct Bin {
 #[derive(Default)]
 pub(super) struct Tally {
     pub(super) durations: Distribution,
+    pub(super) longest: Nanos,
     count: u64,
     bins: FxHashMap<BinKey, Bin>,
 }
@@ -75,6 +76,7 @@ impl Tally {
 
     #[inline]
     pub(super) fn add(&mut self, span: Window, is_slow: bool, shares: Option<&[Share]>) {
+        self.longest = self.longest.max(span.end - span.start);
         let duration = span.end - span.start;
         self.durations.add(duration);
         self.count += 1;

@@ -36,8 +36,10 @@ const COMMIT_PERIOD: Nanos = Nanos::seconds(1);
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(after_long_help = "\
 Examples:
-  prof sql -e sched:sched_wakeup --query 'SELECT comm, count(*) n FROM sched_wakeup GROUP BY 1 ORDER BY n DESC LIMIT 5' -d 2
-  prof sql --query 'SELECT _comm, reason, sum(duration) FROM stays GROUP BY 1, 2' --input docs/server.prof
+  prof sql -e sched:sched_wakeup -d 2 \\
+      --query 'SELECT comm, count(*) n FROM sched_wakeup GROUP BY 1 ORDER BY n DESC LIMIT 5'
+  prof sql --query 'SELECT _comm, reason, sum(duration) FROM stays GROUP BY 1, 2' \\
+      --input docs/server.prof
   prof sql -e 'sched:sched_process_*' --output2 build.db -- make")]
 struct Options {
     #[arg(short, long = "event", value_name = "EVENTS", required_unless_present = "query", help = EVENTS_HELP)]

@@ -58,7 +58,6 @@ pub(super) fn check(
         let mut fields = FieldNames::of_row(&["query"]);
         let columns = statement
             .column_names()
-            .into_iter()
             .map(|name| (fields.take(name), &*name.to_owned().leak()))
             .collect();
         queries.push(Query { text, number: queries.len() + 1, columns });

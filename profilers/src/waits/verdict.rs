@@ -98,7 +98,7 @@ pub(crate) fn of_step(chains: &Chains, first: NodeId) -> Option<Verdict> {
     // Threads that take turns at one futex are woken by each other. So are a few kinds of pool,
     // but their members do not sleep while the others wait.
     let takes_turns = evidence != Evidence::Unexplained
-        && is_woken_by_own_members(chains, node)
+        && is_woken_by(chains, node, [node])
         && (shares_futex && evidence == Evidence::Thread || node.had_queue && asleep > total / 2);
     let is_pool = evidence == Evidence::Condition && shares_futex && !node.was_broadcast;
     Some(match () {
@@ -109,8 +109,34 @@ pub(crate) fn of_step(chains: &Chains, first: NodeId) -> Option<Verdict> {
     })
 }
 
-fn is_woken_by_own_members(chains: &Chains, node: &Node) -> bool {
-    let own: rustc_hash::FxHashSet<_> = node.members.iter().map(|(one, _)| one.serial).collect();
+/// Threads of several names can take turns at one futex too. Whoever hands out work never waits there.
+pub(crate) fn takes_turns_with_others(
+    chains: &Chains,
+    first: NodeId,
+    all_firsts: &[NodeId],
+) -> bool {
+    let futex_of = |node: &Node| {
+        node.main_object()
+            .filter(|_| node.step.evidence == Evidence::Thread)
+            .map(|seen| (seen.object.id, seen.is_shared))
+    };
+    let Some((futex, true)) = futex_of(chains.node(first)) else { return false };
+    let others = all_firsts.iter().map(|id| chains.node(*id));
+    is_woken_by(
+        chains,
+        chains.node(first),
+        others.filter(|other| futex_of(other).is_some_and(|(id, _)| id == futex)),
+    )
+}
+
+/// Whether the members of these steps mostly woke it.
+fn is_woken_by<'a>(
+    chains: &Chains,
+    node: &Node,
+    steps: impl IntoIterator<Item = &'a Node>,
+) -> bool {
+    let own: rustc_hash::FxHashSet<_> =
+        steps.into_iter().flat_map(|step| &step.members).map(|(one, _)| one.serial).collect();
     let wakers = node.children.iter().flat_map(|child| &chains.node(*child).members);
     let by_own = wakers.filter(|(waker, _)| own.contains(&waker.serial)).map(|(_, time)| time.0);
     own.len() > 1 && by_own.sum::<u64>() > node.sum.total.0 / 2

@@ -14,6 +14,8 @@ use crate::wording::{count, members, name, percent, who};
 
 /// A wait is an outlier if it has this many times the mean length.
 const OUTLIER: u64 = 10;
+/// A calm answer says how to have a wait this long explained.
+const NOTABLE: Nanos = Nanos::millis(20);
 
 pub(super) fn of_deadlock(deadlock: &Deadlock) -> Line {
     let mut names: Vec<_> = deadlock.cycle.iter().map(|member| name(&member.thread)).collect();
@@ -96,6 +98,11 @@ pub(super) fn calm(ranking: &Ranking, than: Option<Nanos>) -> Vec<Line> {
     vec![Line::verdict(words, None, "", longest)]
 }
 
+fn explain_long_waits(longest: Nanos) -> String {
+    let millis = 10u64.pow((longest.0 / 2_000_000).ilog10());
+    format!("add `--than {millis}ms`, to explain only the long waits")
+}
+
 /// What would tell more about the first culprit.
 pub(super) fn next_command(
     ranking: &Ranking,
@@ -108,6 +115,17 @@ pub(super) fn next_command(
             false => format!("-p {} -d 10", thread.pid),
         };
     let Some((culprit, subject)) = first else {
+        let blocked = ranking
+            .culprits
+            .iter()
+            .filter(|one| one.verdict == Verdict::Blocked && !one.is_run_delay());
+        if let Some(longest) = blocked
+            .map(|one| one.longest.0)
+            .max()
+            .filter(|longest| than.is_none() && *longest >= NOTABLE)
+        {
+            return Some(explain_long_waits(longest));
+        }
         let busiest =
             ranking.times.busiest.as_ref().filter(|one| one.run_time.0 > ranking.observed.0 / 2)?;
         return Some(format!(
@@ -134,8 +152,7 @@ pub(super) fn next_command(
             format!("trace again with `--follow stacks`, to see where in its code {who} was")
         }
         (_, Some(longest)) if than.is_none() && longest >= Nanos::millis(2) => {
-            let millis = 10u64.pow((longest.0 / 2_000_000).ilog10());
-            format!("add `--than {millis}ms`, to explain only the long waits")
+            explain_long_waits(longest)
         }
         (Root::Running, _) => format!("`prof profile -g {scope}` shows where its CPU time goes"),
         (Root::Disk, _)

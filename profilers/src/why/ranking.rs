@@ -144,7 +144,14 @@ impl<'a> Ranking<'a> {
 fn judged_chains<'a>(findings: &Findings<'a>) -> Vec<Chain<'a>> {
     let (chains, mut all) = (findings.tables.chains, Vec::new());
     for &first in &findings.first_steps {
-        let for_all = verdict::of_step(chains, first);
+        let for_all = verdict::of_step(chains, first).map(|verdict| match verdict {
+            Verdict::Undecided
+                if verdict::takes_turns_with_others(chains, first, &findings.first_steps) =>
+            {
+                Verdict::Blocked
+            }
+            verdict => verdict,
+        });
         all.extend(chains.leaves_under(first).into_iter().map(|(last_id, leaf)| {
             let own = verdict::of_chain(chains, last_id, leaf.root);
             // What turned out idle stays so, unless the step is known to be on a lock.

@@ -76,7 +76,7 @@ pub(crate) fn deed(
             None => format!("a cgroup's CPU quota held back {who}"),
         },
         (Root::IdleCpu, _) => format!("a CPU quota, most likely, kept {who} off an idle CPU"),
-        (Root::Wakeup, _) => format!("{who} waited to be woken up"),
+        (Root::Wakeup, _) => format!("{who} waited for a CPU after a wakeup"),
         (Root::Readers, _) => {
             format!("several readers held {}", object_of(node, true).as_deref().unwrap_or("a lock"))
         }

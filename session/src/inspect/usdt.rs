@@ -1,6 +1,6 @@
 //! The static probes of programs and libraries.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use prof_core::Pid;
 use prof_core::report::{Column, Report, Row, RowType};
 use prof_sources::internal::{StaticProbe, Target};
@@ -27,10 +27,12 @@ pub fn static_probes(patterns: &[String], pids: &[Pid]) -> Result<Vec<Report>> {
             !typed.contains('@') && typed != "*" && (pids.is_empty() || typed.contains('/'));
         let found =
             StaticProbe::find(&format!("{}{typed}", if is_file { "*@" } else { "" }), &target)?;
-        ensure!(
-            !found.is_empty(),
-            "no static probe matches {typed:?}; a program has some only if it was built with them"
-        );
+        let lack = || {
+            format!(
+                "no static probe matches {typed:?}; a program has some only if it was built with them"
+            )
+        };
+        reports.extend(found.is_empty().then(|| Report::Note(lack())));
         for probe in found {
             let types = probe
                 .argument_types()

@@ -33,11 +33,11 @@ fn every_help_has_examples_and_they_run() {
         [(); 2].map(|()| Owned::spawn(Command::new(folder.path("server")).arg("for ever")));
     let help = finish(Command::new(PROF).arg("--help")).stdout;
     let listed =
-        help.split("Profilers:\n").nth(1).unwrap().lines().take_while(|line| !line.is_empty());
+        help.lines().take_while(|line| *line != "Options:").filter(|line| line.starts_with("  "));
     let names = listed
         .filter(|line| !line.starts_with("   "))
         .filter_map(|line| line.split_whitespace().next());
-    for name in names.filter(|name| *name != "help").chain([""]) {
+    for name in names.chain([""]) {
         let examples = examples(name);
         assert!(!examples.is_empty(), "prof {name} --help has no example");
         for example in examples {
@@ -47,7 +47,7 @@ fn every_help_has_examples_and_they_run() {
                 *word = pids[..word.split(',').count()].join(",");
             }
             let has = |option: &str| words.iter().position(|word| word == option);
-            let is_run = !["list", "plugins", "doctor", "generate", "diff", "incidents"]
+            let is_run = !["list", "plugins", "doctor", "generate", "diff", "incidents", "usdt"]
                 .contains(&&*words[0]);
             match has("-d") {
                 Some(at) => words[at + 1] = "0.2".into(),

@@ -220,7 +220,7 @@ fn what_cannot_work_is_refused_with_its_reason() {
     );
     assert!(
         refusal("trace -e a:b/nope==1/")
-            .ends_with("id, ret, compat, common_pid, cpu, comm\n  a:b/nope==1/\n      ^")
+            .ends_with("id, ret, compat, common_pid, cpu, comm, _pid\n  a:b/nope==1/\n      ^")
     );
     assert!(refusal("trace -e task-state:nope").contains("it has task-state:stay"));
     assert!(refusal("multi-trace -e a:b -e a:c -k nope").contains("-k: a:b has no field"));

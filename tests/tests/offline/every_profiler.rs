@@ -16,7 +16,16 @@ fn required_options(name: &str) -> &'static str {
         "call-time" => "-f f -f g",
         "multi-trace" => "-e raw_syscalls:sys_enter -e raw_syscalls:sys_exit -k common_pid",
         "prof-stalls" => "--on runqueue>2ms --on blocked>2ms --on request>2ms --on stuck>2ms",
-        "stat" | "trace" => "-e raw_syscalls:sys_enter",
+        "hrcount" | "stat" | "top" | "trace" => "-e raw_syscalls:sys_enter",
+        "kmemleak" => {
+            "--alloc raw_syscalls:sys_enter//ptr=ret/size=id/ --free raw_syscalls:sys_exit//ptr=ret/"
+        }
+        "kmemprof" => {
+            "-e raw_syscalls:sys_enter//ptr=ret/size=id/ -e raw_syscalls:sys_exit//ptr=ret/"
+        }
+        "nested-trace" => "-e raw_syscalls:sys_enter,raw_syscalls:sys_exit",
+        "num-dist" => "-e raw_syscalls:sys_enter//num=id/",
+        "sql" => "-e raw_syscalls:sys_enter --query SELECT(1)",
         _ => "",
     }
 }
@@ -79,7 +88,14 @@ fn any_profiler_can_feed_another() {
 #[test]
 fn every_field_of_every_row_is_declared() {
     let more = [
+        "blktrace --than 1ns",
         "call-time -f f,g --perins --tree",
+        "cpu-util --perins",
+        "irq-off --perins --than 1ns -g",
+        "multi-trace -e raw_syscalls:sys_enter -e a:b --impl pair",
+        "nested-trace -e raw_syscalls:sys_enter,raw_syscalls:sys_exit --than 1ns --perins",
+        "oncpu --detail --only-comm",
+        "sched-migrate --detail",
         "microstate --perins",
         "multi-trace -e raw_syscalls:sys_enter -e raw_syscalls:sys_exit,task-state --perins --than 1ns",
         "profile -g",

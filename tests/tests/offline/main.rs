@@ -3,6 +3,7 @@
 use prof_profilers as _;
 
 mod accounting;
+mod any_events;
 mod chaining;
 mod cloning;
 mod distributions;

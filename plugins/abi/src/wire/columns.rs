@@ -76,6 +76,10 @@ fn lend_columns(columns: &[Column], lender: &mut Lender) -> (*const prof_column,
         };
         let (members, member_count) = match column.ty {
             ColumnType::Record => lend_columns(column.members, lender),
+            // Only this sort of distribution has members on the wire.
+            _ if column.members == Column::numbers().members => {
+                lend_columns(column.members, lender)
+            }
             _ => (null(), 0),
         };
         prof_column {
@@ -147,6 +151,11 @@ impl Kept {
             let mut column = unsafe {
                 let field = self.text(raw.field)?.unwrap_or_default();
                 let mut column = match value_of(&TYPES, raw.column_type, "type of column")? {
+                    ColumnType::Distribution
+                        if raw.member_count == Column::numbers().members.len() as u64 =>
+                    {
+                        Column::numbers()
+                    }
                     ColumnType::Distribution => Column::distribution(),
                     ColumnType::Stack => Column::stack(field),
                     ColumnType::Waker => Column::waker(field),

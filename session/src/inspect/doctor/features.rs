@@ -1,6 +1,8 @@
 //! The features that are checked, and what each asks of a source.
 
 use anyhow::{Context as _, Result};
+use prof_core::cpu_times::CpuTimes;
+use prof_core::disk::DiskRequest;
 use prof_core::object::{Sent, WaitObject};
 use prof_core::report::Report;
 use prof_core::sched::{CPU_SAMPLE, FOLLOWED, HANDOVER, SWITCH_IN, SWITCH_OUT, WAKEUP, WAKING};
@@ -169,7 +171,12 @@ impl Device for Request {
             setup.find(origin)?.into_iter().for_each(|(kind, _)| setup.want(kind));
         }
         if self.kinds.contains(&FOLLOWED) {
-            for (origin, with_stack) in [(WaitObject::origin(), true), (Sent::origin(), false)] {
+            for (origin, with_stack) in [
+                (WaitObject::origin(), true),
+                (Sent::origin(), false),
+                (DiskRequest::sampled(), false),
+                (CpuTimes::origin(), false),
+            ] {
                 let found = setup.find(&origin)?;
                 found.into_iter().for_each(|(kind, _)| setup.want_narrowed(kind, None, with_stack));
             }

@@ -12,6 +12,7 @@ mod services;
 mod slowdown;
 mod soak;
 mod stacks;
+mod summaries;
 mod switch_cost;
 mod tool;
 
@@ -42,6 +43,7 @@ enum Part {
     Chaining,
     Plugin,
     Replay,
+    Summaries,
     Perins,
     Idle,
     /// Only when named: 20 minutes
@@ -67,6 +69,7 @@ fn main() {
             Part::Chaining => chaining::run(rounds),
             Part::Plugin => plugin::run(rounds),
             Part::Replay => replay::run(rounds),
+            Part::Summaries => summaries::run(rounds),
             Part::Soak => soak::metrics(),
             Part::WhySoak => soak::why(),
             Part::Services => services::run(rounds, &only),

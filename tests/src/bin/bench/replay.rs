@@ -14,7 +14,7 @@ use crate::tool::command;
 const BURSTS: u32 = 300;
 
 /// Seconds, and peak megabytes.
-fn measure(line: &str, folder: &Path) -> (f64, f64) {
+pub(crate) fn measure(line: &str, folder: &Path) -> (f64, f64) {
     let start = Instant::now();
     let mut timed = command(&format!("/usr/bin/time -f %M -o peak {line}"));
     assert!(

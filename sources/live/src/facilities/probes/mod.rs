@@ -54,7 +54,7 @@ impl Facility for Probes {
                 *file = file_with(name, file, &lookup.target)?;
                 binary::locate(name, file, on_return)?;
             }
-            _ => drop(Pmu::find("kprobe")?),
+            _ => _ = Pmu::find("kprobe")?,
         }
         let mut schema = probe_schema(&origin.to_string().replace(function, name), on_return);
         schema.fields.extend(arguments::fields(&signature.of_function(on_return)?));

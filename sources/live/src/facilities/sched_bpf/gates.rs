@@ -27,7 +27,7 @@ const _: () = assert!(
 pub(crate) struct ProbeGate {
     /// The program for probes that are set many at once, if the kernel can do that for one process.
     pub(crate) for_many: Option<OwnedFd>,
-    /// That for one which is a perf event, if some probe may have to read memory.
+    /// That for one which is a perf event, if some probe has arguments.
     pub(crate) for_one: Option<OwnedFd>,
     /// The array of those events, with a row of `row_length` for each CPU.
     pub(crate) outputs: Arc<OwnedFd>,
@@ -68,7 +68,9 @@ pub(super) fn load(loader: &mut Loader, needs: &Needs) -> Result<()> {
     {
         log::debug!("probes will not go through BPF: {error:#}");
     }
-    if reads_arguments(needs) {
+    // `malloc` is too busy in other processes, prof among them, for each hit to be written.
+    let has_signature = |origin: &Origin| matches!(origin, Origin::Uprobe { function, .. } if function.contains('('));
+    if reads_arguments(needs) || origins(needs).any(has_signature) {
         loader.load_for_kprobe(LONE_PROBE)?;
     }
     Ok(())

@@ -27,7 +27,7 @@ pub(super) struct ProbeLinks {
     gate: ProbeGate,
     /// By file, and whether they are on returns. Each one's cookie is its column.
     sites: BTreeMap<(CString, bool), Vec<Site>>,
-    /// Those that must read memory, and cannot be set in that way.
+    /// Those that cannot be set in that way, and still go through the gate.
     lone: Vec<(EventPlan, u32)>,
     links: Vec<OwnedFd>,
     are_narrow: bool,
@@ -38,8 +38,9 @@ impl ProbeLinks {
     pub(super) fn divert(gate: ProbeGate, events: &mut [SampledEvent]) -> Result<Self> {
         let (mut sites, mut lone) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
         for (column, SampledEvent { plan, arguments, .. }) in (0..).zip(events) {
-            plan.optional_filter
-                .take_if(|_| plan.uprobe_returns.is_some() && gate.for_many.is_some());
+            let is_gated = plan.uprobe_returns.is_some()
+                && (gate.for_many.is_some() || gate.for_one.is_some());
+            plan.optional_filter.take_if(|_| is_gated);
             match plan.uprobe_returns.filter(|_| gate.for_many.is_some()) {
                 Some(on_return) => {
                     let site = Site {
@@ -52,7 +53,7 @@ impl ProbeLinks {
                         .or_default()
                         .push(site);
                 }
-                None if arguments.is_empty() => continue,
+                None if arguments.is_empty() && !is_gated => continue,
                 None => lone.push((plan.clone(), column)),
             }
             gate.read(column, arguments)?;

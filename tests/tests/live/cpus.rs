@@ -39,6 +39,9 @@ fn user_and_system_time_are_told_apart(live: &Live) {
 }
 
 fn every_move_is_counted(live: &Live) {
+    if !is_installed("/usr/bin/python3") {
+        return;
+    }
     let script = "import os\ncpus = sorted(os.sched_getaffinity(0))\nfor i in range(200): os.sched_setaffinity(0, [cpus[i % 2]])\n\
         print(*(line.split()[2] for line in open(\"/proc/self/sched\") if \"nr_migrations\" in line), file=os.sys.stderr)";
     let run = live.run("sched-migrate --detail", &format!("exec /usr/bin/python3 -c '{script}'"));
@@ -135,6 +138,9 @@ fn only_samples_that_meet_the_conditions_count(live: &Live) {
 }
 
 fn any_event_can_be_sampled(live: &Live) {
+    if !is_installed("/usr/bin/python3") {
+        return;
+    }
     let script = "def touch():\n    for _ in range(30): bytearray(40 << 20)\ndef spin():\n    for _ in range(5000000): pass\ntouch(), spin()";
     let rows = live
         .run("profile -e page-faults -F 999 -g", &format!("exec /usr/bin/python3 -c '{script}'"))

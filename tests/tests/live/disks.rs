@@ -4,7 +4,7 @@ use std::process::Command;
 
 use prof_tests::{Rows, number};
 
-use crate::harness::{Live, PROF, finish, is_installed};
+use crate::harness::{Live, PROF, finish, is_installed, skip};
 use crate::programs::Programs;
 
 on_both_backends!(requests_agree_with_diskstats);
@@ -20,6 +20,10 @@ struct Disk {
 
 impl Disk {
     fn new() -> Option<Self> {
+        if !std::path::Path::new("/dev/loop-control").exists() {
+            skip("this kernel has no loop devices");
+            return None;
+        }
         let folder = is_installed("losetup").then(Programs::new)?;
         folder.shell("truncate -s 64M image; losetup --find --show image >name; cp /bin/dd filler");
         Some(Self {

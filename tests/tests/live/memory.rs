@@ -4,7 +4,7 @@ use std::process::Command;
 
 use prof_tests::Rows;
 
-use crate::harness::{Live, PROF, finish};
+use crate::harness::{Live, PROF, finish, is_installed};
 use crate::programs::Programs;
 
 on_both_backends!(what_the_kernel_keeps_is_found);
@@ -47,6 +47,9 @@ fn a_programs_leaks_are_found_to_the_byte(live: &Live) {
 }
 
 fn what_the_kernel_keeps_is_found(live: &Live) {
+    if !is_installed("/usr/bin/python3") {
+        return;
+    }
     let script = "import os, time\nfor _ in range(50):\n    for end in os.pipe(): os.close(end)\nkept = [os.pipe() for _ in range(13)]\ntime.sleep(9)";
     let options = "kmemleak -d 1.5 -m 2048 --alloc kmem:kmalloc//ptr=ptr/size=bytes_req/stack/ --free kmem:kfree//ptr=ptr/";
     let rows = run(live, options, &["/usr/bin/python3", "-c", script]);

@@ -8,8 +8,8 @@ use crate::report::Output;
 use crate::source::Origin;
 use crate::stack::{Frame, Frames, Stack, StackId};
 use crate::{
-    Batch, Context, CpuSet, Device, Error, Event, Kind, Nanos, Offer, Schema, Setup, Thread,
-    ThreadId, Tid,
+    Architecture, Batch, Context, CpuSet, Device, Error, Event, Kind, Nanos, Offer, Schema, Setup,
+    Thread, ThreadId, Tid,
 };
 
 /// Makes one profiler's devices.
@@ -32,6 +32,9 @@ pub trait Services: Output {
     fn blocked_frames(&mut self, thread: ThreadId) -> Frames;
     /// For a caller that cannot report.
     fn note(&self, text: String);
+    fn architecture(&self) -> Architecture {
+        Architecture::default()
+    }
     fn find_thread(&self, _: Tid) -> Option<Thread> {
         None
     }
@@ -59,6 +62,9 @@ pub trait SetupServices: Output {
     fn take_event_limit(&mut self) -> Option<u64>;
     fn default_sample_hz(&self) -> Option<u32> {
         None
+    }
+    fn architecture(&self) -> Architecture {
+        Architecture::default()
     }
     fn shorten_windows(&mut self, _: Nanos) -> Result<Option<Nanos>, Error> {
         Err(Error::new("a plugin cannot change the run's windows"))

@@ -125,6 +125,11 @@ impl DiskRequest {
         Origin::Events { facility: FACILITY.into(), name: "request".into() }
     }
 
+    /// How to ask, beside that, for each again whoever issued it. It then belongs to no thread.
+    pub fn of_anyone() -> Origin {
+        Origin::Events { facility: FACILITY.into(), name: "any".into() }
+    }
+
     /// How to ask for those that [span a tick](crate::stack::StackNeeds::spans_tick), whoever issued them.
     pub fn sampled() -> Origin {
         Origin::Events { facility: FACILITY.into(), name: "sample".into() }

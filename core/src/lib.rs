@@ -47,6 +47,7 @@
 
 #![forbid(unsafe_code)]
 
+mod architecture;
 #[doc(hidden)]
 pub mod bridge;
 mod call_stack;
@@ -97,6 +98,7 @@ mod time;
 pub mod traffic;
 mod trigger;
 
+pub use architecture::Architecture;
 pub use context::Context;
 pub use cpus::{Cpu, CpuSet};
 pub use device::{Device, Filter, Outcome};

@@ -89,6 +89,12 @@ impl Setup<'_> {
         self.0.default_sample_hz()
     }
 
+    /// The kind of machine that the events are from. A plugin is told that of its own.
+    #[doc(hidden)]
+    pub fn architecture(&self) -> crate::Architecture {
+        self.0.architecture()
+    }
+
     /// Has the run's windows be this long. Returns the length that the user chose, which the device must then keep to itself.
     #[doc(hidden)]
     pub fn shorten_windows(&mut self, length: Nanos) -> Result<Option<Nanos>, Error> {

@@ -7,8 +7,8 @@ use std::path::Path;
 use prof_core::disk::{DiskName, DiskRequest, Operation};
 use prof_core::report::{Column, Format, Metric, Report, Row, RowType};
 use prof_core::{
-    Batch, Comm, Context, Device, Distribution, Error, Kind, Nanos, Outcome, Pid, Setup, Summary,
-    Thread, TypedTime, Window,
+    Batch, Comm, Context, Device, Distribution, Error, Event, Kind, Nanos, Outcome, Pid, Setup,
+    Summary, Thread, TypedTime, Window,
 };
 use rustc_hash::FxHashMap;
 use serde::Serialize;
@@ -207,6 +207,10 @@ struct BlkTrace {
     completed: FxHashMap<DiskName, Completed>,
     heat: Heat<(DiskName, Operation)>,
     has_seen_any: bool,
+    /// With a scope, the kind under which every request comes once more.
+    anyones: Option<Kind>,
+    /// The disks that the scope has written to.
+    written: BTreeSet<DiskName>,
     /// The disks that `--device` left out.
     others: BTreeSet<DiskName>,
 }
@@ -221,6 +225,9 @@ impl Device for BlkTrace {
     fn init(&mut self, setup: &mut Setup) -> Outcome {
         threshold::note_if_bare(self.options.than, setup);
         setup.find(&DiskRequest::of_issuers())?.into_iter().for_each(|(kind, _)| setup.want(kind));
+        let anyones =
+            (!setup.whole_system()).then(|| setup.find(&DiskRequest::of_anyone()).ok()?.pop());
+        self.anyones = anyones.flatten().map(|(kind, _)| kind).inspect(|kind| setup.want(*kind));
         self.emits =
             setup.is_producer().then(|| setup.emits(DiskRequest::schema(EVENT))).transpose()?;
         self.heat = Heat::plan(&self.options.heatmap, setup);
@@ -230,25 +237,14 @@ impl Device for BlkTrace {
     fn sample(&mut self, batch: Batch, context: &mut Context) -> Outcome {
         for event in batch.events() {
             let Some(request) = batch.payload::<DiskRequest>(event) else { continue };
-            let Options { devices, than, .. } = &self.options;
-            let is_long = than.map(|than| request.duration > than.span);
-            let is_chosen = devices.is_empty()
-                || devices.contains(&request.disk)
-                || devices.contains(&request.partition);
-            match (is_chosen, self.emits) {
-                (false, _) => drop(self.others.insert(request.disk)),
-                (true, Some(kind)) if is_long != Some(false) => {
-                    context.emit_like(event, kind, batch.bytes(event))
-                }
-                (true, Some(_)) => {}
-                (true, None) => self.count(&request, event.time),
+            let is_anyones = Some(event.kind) == self.anyones;
+            // The kernel's own threads issue the flushes that others ask for.
+            let is_shared = self.anyones.is_some() && request.operation == Operation::Flush;
+            if is_anyones == is_shared && (!is_shared || self.written.contains(&request.disk)) {
+                self.take(&request, batch, event, context)?;
             }
-            if is_long.is_some() && self.emits.is_none() {
-                let completed = self.completed.entry(request.disk).or_default();
-                if is_chosen && is_long == Some(true) {
-                    report_slow(&request, completed, event.time, context)?;
-                }
-                completed.add(&request);
+            if self.options.than.is_some() && (is_anyones || self.anyones.is_none()) {
+                self.completed.entry(request.disk).or_default().add(&request);
             }
         }
         Ok(())
@@ -288,14 +284,7 @@ impl Device for BlkTrace {
 
     fn deinit(&mut self, context: &mut Context) -> Outcome {
         if !self.has_seen_any && self.emits.is_none() && context.has_run() {
-            let others: Vec<_> = self.others.iter().map(DiskName::to_string).collect();
-            context.report(Report::Note(match others.is_empty() {
-                true => "no request that a thread in scope issued was completed. The kernel's own threads issue buffered writes".into(),
-                false => format!(
-                    "--device had no request, and {} had some. LVM and RAID devices have none of their own, so name the disks under them",
-                    others.join(", ")
-                ),
-            }));
+            context.report(Report::Note(self.why_none()));
         }
         self.heat.finish(|(disk, operation)| format!("{disk} {}", operation.name()), context);
         Ok(())
@@ -303,6 +292,57 @@ impl Device for BlkTrace {
 }
 
 impl BlkTrace {
+    fn take(
+        &mut self,
+        request: &DiskRequest,
+        batch: Batch,
+        event: &Event,
+        context: &mut Context,
+    ) -> Outcome {
+        let Options { devices, than, .. } = &self.options;
+        let is_long = than.map(|than| request.duration > than.span);
+        let is_chosen = |name| devices.is_empty() || devices.contains(name);
+        if !is_chosen(&request.disk) && !is_chosen(&request.partition) {
+            self.others.insert(request.disk);
+            return Ok(());
+        }
+        self.written.extend((request.operation == Operation::Write).then_some(request.disk));
+        match self.emits {
+            Some(kind) if is_long != Some(false) => {
+                context.emit_like(event, kind, batch.bytes(event))
+            }
+            Some(_) => {}
+            None => self.count(request, event.time),
+        }
+        if is_long == Some(true) && self.emits.is_none() {
+            report_slow(
+                request,
+                self.completed.entry(request.disk).or_default(),
+                event.time,
+                context,
+            )?;
+        }
+        Ok(())
+    }
+
+    fn why_none(&self) -> String {
+        let place = |name: &DiskName| Path::new("/sys/class/block").join(name.to_string());
+        let others: Vec<_> = self.others.iter().map(DiskName::to_string).collect();
+        let others = if others.is_empty() {
+            String::new()
+        } else {
+            format!("; {} had some", others.join(", "))
+        };
+        match self.options.devices.iter().find(|name| !place(name).exists()) {
+            Some(name) => format!("{name} had no request, and this machine has no such device{others}"),
+            None if !self.options.devices.is_empty() => {
+                format!("--device had no request from the scope{others}. LVM and RAID devices have none of their own, so name the disks under them")
+            }
+            None if self.anyones.is_some() => "no request of a thread in scope was completed. The kernel's own threads issue buffered writes".into(),
+            None => "no request was completed".into(),
+        }
+    }
+
     fn count(&mut self, request: &DiskRequest, now: Nanos) {
         let DiskRequest { disk, operation, issuer, .. } = *request;
         self.has_seen_any = true;

@@ -118,10 +118,16 @@ impl<K: Copy + Ord + Hash> Heat<K> {
             });
         }
         let mut panels: Vec<_> = panels.into_iter().collect();
-        let total = |cell: &HeatCell| u128::from(Heatmap::floor_of(cell.row)) * u128::from(cell.count);
-        panels.sort_by_cached_key(|(key, cells)| (Reverse(cells.iter().map(total).sum::<u128>()), *key));
+        let total =
+            |cell: &HeatCell| u128::from(Heatmap::floor_of(cell.row)) * u128::from(cell.count);
+        panels.sort_by_cached_key(|(key, cells)| {
+            (Reverse(cells.iter().map(total).sum::<u128>()), *key)
+        });
         if panels.len() > MAX_PANELS {
-            let note = format!("the heat map has only the {MAX_PANELS} of {} rows with the largest totals", panels.len());
+            let note = format!(
+                "the heat map has only the {MAX_PANELS} of {} rows with the largest totals",
+                panels.len()
+            );
             context.report(Report::Note(note));
             panels.truncate(MAX_PANELS);
         }

@@ -5,8 +5,8 @@ use std::mem::offset_of;
 use bytemuck::{Pod, Zeroable};
 use prof_core::select::EventList;
 use prof_core::{
-    Batch, Context, CpuSet, Device, Error, Event, Extent, Field, FieldType, Filter, Gap, Nanos,
-    Outcome, PerThread, Producers, Schema, Setup, Window, sched,
+    Architecture, Batch, Context, CpuSet, Device, Error, Event, Extent, Field, FieldType, Filter,
+    Gap, Nanos, Outcome, PerThread, Producers, Schema, Setup, Window, sched,
 };
 
 use crate::latency::{Form, Label, Latency, LatencyOptions, Span, Start, Syscall};
@@ -68,6 +68,7 @@ struct Syscalls {
     options: Options,
     latency: Latency,
     cpus: Option<CpuSet>,
+    architecture: Architecture,
     roles: Vec<Role>,
     /// By thread, never by number: `rt_sigreturn` exits under another.
     open: PerThread<(Syscall, Start)>,
@@ -79,6 +80,7 @@ impl From<Options> for Syscalls {
             options,
             latency: Latency::default(),
             cpus: None,
+            architecture: Architecture::default(),
             roles: Vec::new(),
             open: PerThread::default(),
         }
@@ -112,7 +114,7 @@ impl Device for Syscalls {
             None,
             setup,
         )?;
-        self.cpus = setup.cpus().cloned();
+        (self.cpus, self.architecture) = (setup.cpus().cloned(), setup.architecture());
         let misuse = || {
             Error::new(format!(
                 "-e needs both {ENTER} and {EXIT}, and any other event must be marked untraced"
@@ -163,6 +165,7 @@ impl Device for Syscalls {
                 }
                 Some(Role::Enter { id, compat }) => {
                     let call = Syscall {
+                        architecture: self.architecture,
                         is_32_bit: compat.as_ref().and_then(number) == Some(1),
                         number: number(id).unwrap_or(-1) as i32,
                     };

@@ -94,7 +94,9 @@ impl Sums {
     }
 
     fn add(&mut self, key: Scalar, columns: usize) -> &mut Sum {
-        self.rows.push_mut(Sum { key, name: Vec::new(), values: vec![0; columns].into() })
+        let index = self.rows.len();
+        self.rows.push(Sum { key, name: Vec::new(), values: vec![0; columns].into() });
+        &mut self.rows[index]
     }
 }
 

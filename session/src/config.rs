@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
 use prof_core::counting::Policy;
-use prof_core::{CpuSet, Nanos, Pid, Plan};
+use prof_core::{Architecture, CpuSet, Nanos, Pid, Plan};
 use prof_sources::internal::Target;
 use prof_sources::{Header, Scope, Settings, host};
 
@@ -122,6 +122,10 @@ impl Config {
         if file.is_none() && self.event_limit.is_none() && has_long_windows {
             plan.counting = self.counting;
         }
+        plan.architecture = file
+            .and_then(|file| file.architecture.as_deref())
+            .map(Architecture::named)
+            .unwrap_or_default();
         // Another tool may have chosen a rate that the user does not know. A recording's rate was
         // chosen with prof's own -F.
         plan.default_sample_hz =

@@ -48,6 +48,7 @@ enum {
     TASK_PARKED = 0x40,
     TASK_DEAD = 0x80,
     TASK_NOLOAD = 0x400,
+    TASK_RTLOCK_WAIT = 0x1000,
     TASK_FROZEN = 0x8000,
 };
 enum {
@@ -76,8 +77,6 @@ enum {
     DEBUGFS_MAGIC = 0x64626720,
     TRACEFS_MAGIC = 0x74726163,
 };
-#define IN_32_BIT_CALL 0x2 /* in x86's thread status */
-#define INTERRUPTS_ON 0x200 /* in x86's flags */
 #define IN_SOFTIRQ 0x100 /* in the preemption count */
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
@@ -173,12 +172,15 @@ struct mm_struct {
         unsigned long start_code;
     };
 };
-/* These two are x86's. */
+/* x86's. */
 struct pt_regs {
     unsigned long ip, sp, bp, ax, di, si, dx, bx, cx, r10, orig_ax, flags;
 };
 struct thread_struct {
-    unsigned long fsbase;
+    unsigned long fsbase; /* x86's */
+    struct {
+        unsigned long tp_value;
+    } uw; /* arm64's */
 };
 
 struct pipe_inode_info {
@@ -282,6 +284,7 @@ struct task_struct {
     struct nameidata *nameidata;
     struct restart_block restart_block;
     int prio;
+    int softirq_disable_cnt; /* only with PREEMPT_RT */
     u32 policy;
     int pid;
     int tgid;

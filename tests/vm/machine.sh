@@ -7,18 +7,46 @@ trap 'rm -rf "$work"' EXIT
 root=$work/root
 cpus=8
 
-# Prints the path of a kernel, which it first fetches from apt if need be.
-kernel_image() {
-    local package=linux-image-$1-cloud-amd64
-    [ "$1" != 6.1 ] || package=linux-image-cloud-amd64
-    package=$(apt-cache depends "$package" | awk '/Depends: linux-image/ { print $2; exit }')
-    local image=$target/vm/${package:?apt has no cloud kernel $1}
-    if [ ! -f "$image" ]; then
-        (cd "$work" && apt-get download -qq "$package" 2>/dev/null)
-        dpkg-deb --fsys-tarfile "$work/$package"_*.deb | tar -xO --wildcards './boot/vmlinuz-*' >"$work/image"
-        mv "$work/image" "$image"
+source tests/vm/debian.sh
+
+# Prints the folder that has a kernel's image and its first file system, which it fetches if need be.
+kernel_folder() {
+    local suite=bookworm architecture=amd64 package
+    case $1 in
+    6.1) package=linux-image-cloud-amd64 ;;
+    6.1-rt) package=linux-image-rt-amd64 ;;
+    6.12) suite=trixie package=linux-image-cloud-amd64 ;;
+    newest) suite=trixie-backports package=linux-image-cloud-amd64 ;;
+    arm64) architecture=arm64 package=linux-image-cloud-arm64 ;;
+    *) echo "there is no kernel $1" >&2 && exit 2 ;;
+    esac
+    package=$(debian_apt $suite $architecture apt-cache depends $package | awk '/Depends: linux-image/ { print $2; exit }')
+    local folder=$target/vm/${package:?apt has no kernel $1}.d files=$work/kernel
+    if [ ! -f "$folder/initrd" ]; then
+        mkdir -p "$folder" "$files"/first/{dev,mnt}
+        # Newer releases have the image and the modules in packages of their own.
+        local parts=$(debian_apt $suite $architecture apt-cache depends "$package" | awk '/Depends: linux-(binary|modules)/ { print $2 }')
+        (cd "$files" && debian_apt $suite $architecture apt-get download "$package" $parts && debian_apt bookworm $architecture apt-get download busybox-static)
+        for package in "$files"/*.deb; do dpkg-deb -x "$package" "$files"; done
+        [ -d "$files/lib/modules" ] || { mkdir -p "$files/lib" && ln -s ../usr/lib/modules "$files/lib"; }
+        local release=$(ls "$files/lib/modules") module
+        depmod -b "$files" "$release"
+        install -D "$files/bin/busybox" "$files/first/bin/sh"
+        {
+            echo '#!/bin/sh'
+            for module in $(modprobe -d "$files" -S "$release" --show-depends -a crc32c_generic nvme ext4 loop veth 2>/dev/null | awk '$1 == "insmod" && !seen[$2]++ { print $2 }'); do
+                xz -dcf "$module" >"$files/first/$(basename "$module" .xz)"
+                echo "insmod /$(basename "$module" .xz)"
+            done
+            echo 'mount -t devtmpfs none /dev; until mount -t ext4 /dev/nvme0n1 /mnt; do sleep 0.1; done; exec switch_root /mnt "$next"'
+        } | install /dev/stdin "$files/first/init"
+        for module in insmod mount sleep switch_root; do ln -s sh "$files/first/bin/$module"; done
+        cp "$(find "$files" -name 'vmlinuz*' -type f | head -1)" "$folder/image"
+        (cd "$files/first" && find . | cpio --quiet -o -H newc -R 0:0) >"$work/initrd"
+        mv "$work/initrd" "$folder/initrd"
+        rm -rf "$files"
     fi
-    echo "$image"
+    echo "$folder"
 }
 
 # Copies these installed packages, and all that they need, into the guest's root.
@@ -35,16 +63,18 @@ copy_packages() {
 
 # boot KERNEL TIME-LIMIT INIT: prints what the guest does from its line "guest kernel" on, and keeps that in $work/log.
 boot() {
-    local image
-    image=$(kernel_image "$1")
+    local folder machine=(qemu-system-x86_64 -cpu Nehalem) console=ttyS0
+    folder=$(kernel_folder "$1")
+    # This processor signs return addresses, by a quicker method than the standard one.
+    [ "$1" != arm64 ] || { machine=(qemu-system-aarch64 -machine virt -cpu max,pauth-impdef=on,sve=off) console=ttyAMA0; }
     rm -f "$work/disk"
     mke2fs -q -t ext4 -d "$root" "$work/disk" 3G >/dev/null
     # The guest's clock counts its instructions, so the host's load changes nothing there. One thread
     # runs all its CPUs: with more, QEMU 7.2 crashes a kernel that patches its tracepoints.
     # On that clock 6.1 hangs if it starts the other CPUs at boot, so init does.
-    timeout "${VM_TIME_LIMIT:-$2}" qemu-system-x86_64 -accel tcg,thread=single -icount shift=0,sleep=off \
-        -cpu Nehalem -smp "$cpus" -m 4096 -nographic -nic none -no-reboot \
-        -drive "file=$work/disk,format=raw,if=none,id=disk,cache=unsafe" -device nvme,drive=disk,serial=1 -kernel "$image" \
-        -append "root=/dev/nvme0n1 rootwait rw init=$3 console=ttyS0 loglevel=1 panic=-1 mitigations=off maxcpus=1 tsc=reliable no_timer_check prof_test_vm" \
+    timeout "${VM_TIME_LIMIT:-$2}" "${machine[@]}" -accel tcg,thread=single -icount shift=0,sleep=off \
+        -smp "$cpus" -m 4096 -nographic -nic none -no-reboot \
+        -drive "file=$work/disk,format=raw,if=none,id=disk,cache=unsafe" -device nvme,drive=disk,serial=1 -kernel "$folder/image" -initrd "$folder/initrd" \
+        -append "next=$3 console=$console loglevel=1 panic=-1 mitigations=off maxcpus=1 tsc=reliable no_timer_check prof_test_vm" \
         </dev/null | stdbuf -o0 tr -d '\r' | sed -un '/guest kernel/,$p' | tee "$work/log" || true
 }

@@ -19,8 +19,8 @@ use crate::resolver::Stacks;
 use crate::sched::{Left, Reason};
 use crate::stack::StackId;
 use crate::{
-    Batch, Comm, Context, Cpu, Device, Event, Gap, GapCause, Kind, Nanos, Outcome, Payload, Pid,
-    State, Thread, ThreadId, Tid, Window, sched,
+    Architecture, Batch, Comm, Context, Cpu, Device, Event, Gap, GapCause, Kind, Nanos, Outcome,
+    Payload, Pid, State, Thread, ThreadId, Tid, Window, sched,
 };
 
 const REASONS: u8 = Reason::NAMES.len() as u8;
@@ -31,6 +31,7 @@ const LEFTS: usize = State::ALL.len() * REASONS as usize;
 pub(super) struct Place(usize, usize);
 
 pub(super) struct Devices<O> {
+    architecture: Architecture,
     pub(super) threads: Threads,
     pub(super) output: O,
     /// The time of the record being handled.
@@ -49,8 +50,9 @@ pub(super) struct Devices<O> {
 }
 
 impl<O: Output> Devices<O> {
-    pub(super) fn new(output: O) -> Self {
+    pub(super) fn new(output: O, architecture: Architecture) -> Self {
         Self {
+            architecture,
             threads: Threads::default(),
             output,
             now: Nanos(0),
@@ -359,6 +361,7 @@ impl<O: Output> Devices<O> {
             threads: &self.threads,
             stacks: &mut self.stacks,
             is_closing: instance.is_closing,
+            architecture: self.architecture,
             output: RefCell::new(if events.is_some() || self.is_muted {
                 &mut self.held
             } else {

@@ -65,7 +65,7 @@ impl<O: Output> Engine<O> {
             return Err(Error::new("the interval must be longer than zero"));
         }
         let run = Run {
-            intake: Intake::new(Devices::new(output), plan.whole_system),
+            intake: Intake::new(Devices::new(output, plan.architecture), plan.whole_system),
             plan,
             phase: Phase::Ready,
             start: Nanos(0),

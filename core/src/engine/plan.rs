@@ -18,6 +18,8 @@ pub struct Plan {
     pub event_limit: Option<u64>,
     /// The sampling rate for a device that the user gave none, such as the rate that a file has.
     pub default_sample_hz: Option<u32>,
+    /// The kind of machine that the events are from.
+    pub architecture: crate::Architecture,
     /// When the source may count stays by itself.
     #[doc(hidden)]
     pub counting: counting::Policy,

@@ -122,6 +122,10 @@ impl SetupServices for Wiring<'_> {
         self.plan.default_sample_hz
     }
 
+    fn architecture(&self) -> crate::Architecture {
+        self.plan.architecture
+    }
+
     fn shorten_windows(&mut self, length: Nanos) -> Result<Option<Nanos>, Error> {
         match self.is_source {
             true => Err(Error::new("a producer cannot change the run's windows")),
@@ -139,6 +143,7 @@ pub(super) struct Running<'a> {
     pub(super) threads: &'a Threads,
     pub(super) stacks: &'a mut Stacks,
     pub(super) is_closing: bool,
+    pub(super) architecture: crate::Architecture,
     pub(super) output: RefCell<&'a mut dyn Output>,
 }
 
@@ -175,6 +180,10 @@ impl Services for Running<'_> {
 
     fn note(&self, text: String) {
         self.output.borrow_mut().report(Report::Note(text));
+    }
+
+    fn architecture(&self) -> crate::Architecture {
+        self.architecture
     }
 
     fn find_thread(&self, tid: Tid) -> Option<Thread> {

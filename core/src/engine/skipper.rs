@@ -22,7 +22,7 @@ impl Skipper {
     /// `whole_system` is as in the run's [`Plan`](crate::Plan).
     pub fn new(whole_system: bool) -> Self {
         let (states, notes, blind_until) = Default::default();
-        let intake = Intake::new(Devices::new(Vec::new()), whole_system);
+        let intake = Intake::new(Devices::new(Vec::new(), Default::default()), whole_system);
         Self { intake, states, notes, blind_until }
     }
 

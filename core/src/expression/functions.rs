@@ -15,11 +15,6 @@ pub(super) enum Namer {
     Syscall,
 }
 
-/// The name of a system call on this architecture.
-pub fn syscall_name(number: u64) -> Option<&'static str> {
-    syscalls::Sysno::new(number.try_into().ok()?).map(|call| call.name())
-}
-
 impl Namer {
     pub(super) fn name(self, number: u64, subject: &Subject) -> Vec<u8> {
         match self {
@@ -37,7 +32,11 @@ impl Namer {
                     .and_then(|tid| subject.context.services.find_thread(Tid(tid)));
                 thread.map_or(b"[unknown]".into(), |thread| thread.comm.bytes().into())
             }
-            Self::Syscall => syscall_name(number)
+            Self::Syscall => subject
+                .context
+                .services
+                .architecture()
+                .syscall_name(number, false)
                 .map_or_else(|| format!("syscall_{}", number.cast_signed()), Into::into)
                 .into(),
         }

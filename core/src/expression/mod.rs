@@ -16,7 +16,6 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::select::{Scalar, mistake};
 use crate::{Context, Cpu, Error, Extent, FieldType, Schema, Thread};
-pub use functions::syscall_name;
 use tree::{Fault, Typed};
 
 const MAX_LENGTH: usize = 4_096;

@@ -131,8 +131,13 @@ fn refusal(name: &str, typed: &str) -> String {
     if let Some((_, instead)) = LEFT_OUT.iter().find(|(names, _)| names.contains(&name)) {
         return format!("prof leaves out the attribute {name} on purpose. {instead}");
     }
+    let hint = if name.starts_with(|first: char| first.is_ascii_digit()) {
+        ". To divide, use brackets, as in num=(size/2)"
+    } else {
+        ""
+    };
     let expressions: String = NAMES.iter().map(|(_, name, _)| format!("{name}=, ")).collect();
     format!(
-        "prof has no attribute {typed:?}; it has stack, max-stack=, alias=, cpus=, {expressions}filter=, untraced"
+        "prof has no attribute {typed:?}; it has stack, max-stack=, alias=, cpus=, {expressions}filter=, untraced{hint}"
     )
 }

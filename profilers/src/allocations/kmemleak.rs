@@ -85,9 +85,8 @@ static LEAK: RowType = RowType::sentence(
     "leak",
     &[
         Column::label("function").shown(),
-        Column::count("allocations").titled(" kept "),
-        Column::literal(" of its allocations"),
-        BYTES.titled("; bytes: "),
+        BYTES.titled(" kept ").formatted(Format::Rounded),
+        Column::count("allocations").titled("; allocations: "),
         Column::duration("oldest_ns").titled(", the oldest for ").formatted(Format::Rounded),
         Column::new("threads", ColumnType::Record).titled(", by "),
         Column::record(
@@ -265,7 +264,7 @@ impl Device for KmemLeak {
                 .report(Report::Row(Row::of(&LEAK, &row)?.shown_in_text(index < self.options.top)));
         }
         if unlisted > 0 {
-            context.report(Report::Remark(format!("and {unlisted} more stacks; --top lists more")));
+            context.report(Report::Remark(format!("and {unlisted} more; --top lists more")));
         }
         Ok(())
     }

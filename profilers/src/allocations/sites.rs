@@ -78,9 +78,20 @@ impl Sites {
 pub(super) fn asker(frames: &[Frame]) -> String {
     let is_allocator = |frame: &&Frame| {
         let name = frame.name.to_lowercase();
-        ["alloc", "memalign", "operator new", "strdup", "strndup", "memdup"]
-            .iter()
-            .any(|part| name.contains(part))
+        let parts = [
+            "malloc",
+            "calloc",
+            "realloc",
+            "memalign",
+            "operator new",
+            "alloc::",
+            "strdup",
+            "strndup",
+            "memdup",
+        ];
+        parts.iter().any(|part| name.contains(part))
+            || name.ends_with("alloc")
+            || frame.kernel && name.contains("alloc")
     };
     let named = frames.iter().filter(|frame| frame.function_name().is_some());
     named

@@ -3,7 +3,7 @@
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use prof_core::expression::syscall_name;
+use prof_core::Architecture;
 use prof_core::select::Selector;
 use prof_core::{Context, Extent, Field, FieldType, Integer};
 use rusqlite::functions::{Context as Call, FunctionFlags};
@@ -109,6 +109,7 @@ pub(super) fn add(
     tables: &[Table],
     selectors: &[Selector],
     query: &str,
+    architecture: Architecture,
 ) -> Result<Option<KernelSymbols>> {
     let flags = FunctionFlags::SQLITE_UTF8 | FunctionFlags::SQLITE_DETERMINISTIC;
     for (name, describe) in OF_BYTES {
@@ -119,7 +120,9 @@ pub(super) fn add(
     }
     let number = |call: &Call| call.get_raw(call.len() - 1).as_i64().ok();
     database.create_scalar_function("syscall", 1, flags, move |call| {
-        Ok(number(call).and_then(|number| syscall_name(number.cast_unsigned())).unwrap_or(UNKNOWN))
+        Ok(number(call)
+            .and_then(|number| architecture.syscall_name(number.cast_unsigned(), false))
+            .unwrap_or(UNKNOWN))
     })?;
     let symbols = KernelSymbols::default();
     let known = symbols.0.clone();
@@ -160,7 +163,7 @@ mod tests {
     #[test]
     fn addresses_are_written_as_people_know_them() {
         let database = Connection::open_in_memory().unwrap();
-        add(&database, &[], &[], "").unwrap();
+        add(&database, &[], &[], "", Architecture::default()).unwrap();
         let sixteen = "x'00112233445566778899aabbccddeeff'";
         for (call, expected) in [
             ("ipv4_str(x'7f000001')".into(), "127.0.0.1"),

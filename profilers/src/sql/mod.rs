@@ -195,8 +195,14 @@ impl Device for Sql {
             });
         let database = self.open().map_err(|error| Error::new(format!("{place}: {error}")))?;
         let query = self.options.query.as_deref().unwrap_or_default();
-        self.symbols = functions::add(&database, &self.tables, self.selection.selectors(), query)
-            .map_err(failure)?;
+        self.symbols = functions::add(
+            &database,
+            &self.tables,
+            self.selection.selectors(),
+            query,
+            setup.architecture(),
+        )
+        .map_err(failure)?;
         if self.options.query.is_some() {
             self.queries = queries::check(query, &database, &self.tables)?;
         }

@@ -146,7 +146,7 @@ fn disk_line(&Queue { disk, verdict, depth, device_ns, ref filler, .. }: &Queue)
         ),
         _ => {
             let words = format!(
-                "the queue of {disk} was short, {depth:.1} requests on average, so the time went to the device: it had a request"
+                "the queue of {disk} was short, {depth:.1} requests on average, so the time went to the device itself, where each stayed"
             );
             (words, Some(device_ns))
         }

@@ -15,7 +15,9 @@ pub struct Appender<'a>(pub &'a mut Vec<Record>, pub Nanos, pub Cpu);
 impl Appender<'_> {
     #[inline(always)]
     fn blank(&mut self, record: Record) -> &mut RecordData {
-        let record = self.0.push_mut(record);
+        let index = self.0.len();
+        self.0.push(record);
+        let record = &mut self.0[index];
         (record.time, record.cpu) = (self.1, self.2);
         &mut record.what
     }

@@ -8,7 +8,7 @@ use prof_core::Thread;
 use prof_core::stack::{Frame, StackNeeds};
 use prof_kernel::host;
 
-use crate::arch::{self, DI, Registers};
+use crate::arch::{self, Host, Processor, Registers};
 use crate::user_stack::{StackCopy, UserStack};
 
 const USER_BYTES: usize = 64 << 10;
@@ -46,7 +46,7 @@ fn registers(call: &str) -> Option<Registers> {
     let mut words = call.split_whitespace();
     let (ip, sp) = (hex(words.next_back()?)?, hex(words.next_back()?)?);
     // `vfork` keeps its return address where the first argument goes.
-    (ip != 0).then(|| Registers::at(ip, sp).with(DI, words.nth(1).and_then(hex)))
+    (ip != 0).then(|| Registers::at(ip, sp).with(Host::ARGUMENTS[0], words.nth(1).and_then(hex)))
 }
 
 /// Lines such as `[<0>] futex_wait+0x78/0x120`.
@@ -61,7 +61,9 @@ mod tests {
 
     #[test]
     fn reads_what_proc_says() {
-        let parts = |line| registers(line).map(|found| (found.get(DI), found.sp(), found.ip()));
+        let parts = |line| {
+            registers(line).map(|found| (found.get(Host::ARGUMENTS[0]), found.sp(), found.ip()))
+        };
         assert_eq!(
             parts("202 0xa 0x80 0x2 0x0 0x0 0x0 0x7f00 0x5500\n"),
             Some((Some(10), 0x7f00, 0x5500))

@@ -74,7 +74,7 @@ impl Locator {
     pub fn check(needs: StackNeeds) -> Result<()> {
         ensure!(
             arch::CAN_UNWIND || !needs.user,
-            "user stacks need x86-64; add --no-user-callchain"
+            "user stacks need x86-64 or arm64; add --no-user-callchain"
         );
         Ok(())
     }

@@ -35,7 +35,7 @@ mod user_stack;
 mod variables;
 mod walk;
 
-pub use arch::{Register, Registers, registers_tell_compat};
+pub use arch::{Host, Processor, Register, Registers, registers_tell_compat};
 pub use capture::{Capture, Locator};
 pub use demangle::readable;
 pub use namer::Namer;

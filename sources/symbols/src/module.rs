@@ -12,7 +12,7 @@ use blazesym::symbolize::{Input, Sym, Symbolizer};
 use object::{Object, ObjectSection, ReadCache};
 use prof_core::stack::{Frame, Location};
 
-use crate::arch::SIGNAL_RETURN;
+use crate::arch::{Host, Processor};
 use crate::debug_files;
 use crate::demangle::readable;
 use crate::dwarf::Dwarf;
@@ -128,8 +128,8 @@ impl Module {
     }
 
     pub(super) fn is_signal_return(&self, offset: u64) -> bool {
-        let mut code = [0; SIGNAL_RETURN.len()];
-        self.file.read_exact_at(&mut code, offset).is_ok() && code == SIGNAL_RETURN
+        let mut code = [0; Host::SIGNAL_RETURN.len()];
+        self.file.read_exact_at(&mut code, offset).is_ok() && code == Host::SIGNAL_RETURN
     }
 
     /// The function at an address, after any that are inlined there. `start` is where the unwind

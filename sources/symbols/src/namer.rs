@@ -7,7 +7,7 @@ use prof_core::report::{Output, Report};
 use prof_core::stack::{Frame, Frames, Resolver, Stack, StackNeeds};
 use prof_kernel::{Scope, host};
 
-use crate::arch::{BP, Registers};
+use crate::arch::{Host, Processor, Registers};
 use crate::blocked::Blocked;
 use crate::capture::Located;
 use crate::kernel::{self, KernelNames};
@@ -133,7 +133,8 @@ impl Namer {
                     break;
                 }
             };
-            chain_has_ended = place.registers.get(BP) != Some(0) && registers.get(BP) == Some(0);
+            chain_has_ended = place.registers.get(Host::FRAME_POINTER) != Some(0)
+                && registers.get(Host::FRAME_POINTER) == Some(0);
         }
         self.finish(walk, depth, frames, notes)
     }

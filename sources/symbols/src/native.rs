@@ -8,7 +8,7 @@ use prof_core::stack::{Frame, Language, Location};
 use prof_core::{Pid, Tid};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use crate::arch::{self, BP};
+use crate::arch::{self, Host, Processor};
 use crate::files::{MappedFile, VDSO};
 use crate::jit::JitMap;
 use crate::module::{Detail, Module};
@@ -96,14 +96,16 @@ impl Native {
         }
         let (frame, read) = (&place.registers, walk.reader());
         match site.map_or(&Exit::FramePointer, |site| &site.exit) {
-            Exit::Table(rule) => rule.apply(frame, read),
+            Exit::Table(rule) => rule.apply(frame, place.was_interrupted, read),
             Exit::Signal => {
                 arch::interrupted_frame(frame.sp(), read).map_or(Step::Lost, Step::Interrupted)
             }
-            Exit::Stub => arch::by_frame_size(frame, 0, read).into(),
+            Exit::Stub => Host::by_frame_size(frame, 0, read).into(),
             Exit::None => Step::Outermost,
             // Any frame pointer of zero looks like the end. It is one if the chain led to it.
-            Exit::FramePointer if chain_has_ended && frame.get(BP) == Some(0) => Step::Outermost,
+            Exit::FramePointer if chain_has_ended && frame.get(Host::FRAME_POINTER) == Some(0) => {
+                Step::Outermost
+            }
             Exit::FramePointer => arch::by_frame_pointer(frame, read).into(),
         }
     }

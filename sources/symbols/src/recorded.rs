@@ -46,7 +46,7 @@ pub enum UserPart {
     Addresses(Vec<u64>),
     /// The registers, and the memory from the stack pointer up.
     Copy(Box<Registers>, Box<[u8]>),
-    /// A copy that is not of x86-64 code.
+    /// A copy from another kind of processor, or of a 32-bit program.
     Foreign,
 }
 
@@ -198,7 +198,7 @@ impl Namer {
                 is_whole &= self.unwind(walk, super::namer::MAX_DEPTH, &mut frames, notes);
             }
             Some(UserPart::Foreign) => {
-                self.say("only stacks of x86-64 code can be unwound; record the others with `perf record -g`".into(), notes);
+                self.say("only stacks of 64-bit code for this machine's processor can be unwound; record the others with `perf record -g`".into(), notes);
                 is_whole = false;
             }
             None => {}

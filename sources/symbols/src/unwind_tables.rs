@@ -12,7 +12,7 @@ use object::elf::PT_GNU_EH_FRAME;
 use object::read::elf::ProgramHeader;
 use object::{Object, ReadRef};
 
-use crate::arch::{IP, Register, Registers, SP};
+use crate::arch::{Host, Processor, Register, Registers};
 use crate::elf::{self, Bytes, Elf, Segments};
 use crate::walk::Step;
 
@@ -83,7 +83,9 @@ impl UnwindTables {
         if let Some((address, bytes)) = elf::section(elf, ".eh_frame").or_else(by_header) {
             tables.bases = tables.bases.set_eh_frame(address);
             tables.bytes += bytes.len() as u64;
-            tables.eh_frame = Some(Table { section: bytes.into(), index: OnceCell::new() });
+            let mut section = EhFrame::from(bytes);
+            section.set_vendor(Host::DWARF_VENDOR);
+            tables.eh_frame = Some(Table { section, index: OnceCell::new() });
         }
         tables.add_debug_frame(elf);
         tables
@@ -94,7 +96,9 @@ impl UnwindTables {
         if self.debug_frame.is_none() && elf.is_64() {
             self.debug_frame = elf::section(elf, ".debug_frame").map(|(_, bytes)| {
                 self.bytes += bytes.len() as u64;
-                Table { section: bytes.into(), index: OnceCell::new() }
+                let mut section = DebugFrame::from(bytes);
+                section.set_vendor(Host::DWARF_VENDOR);
+                Table { section, index: OnceCell::new() }
             });
         }
     }
@@ -176,13 +180,16 @@ impl Rule {
     pub(crate) fn apply(
         &self,
         frame: &Registers,
+        was_interrupted: bool,
         read: impl Fn(u64) -> Option<u64> + Copy,
     ) -> Step {
-        let is_return =
-            |(register, saved): &(_, _)| *register == IP && !matches!(saved, Saved::Nowhere);
-        if !self.saved.iter().any(is_return) {
-            return Step::Outermost;
-        }
+        let returns_by = Host::LINK.unwrap_or(Host::IP);
+        let still_linked = match self.saved.iter().find(|(register, _)| *register == returns_by) {
+            // A function that has made no call has its return address where its own call left it.
+            None if Host::LINK.is_some() && was_interrupted => frame.get(returns_by),
+            None | Some((_, Saved::Nowhere)) => return Step::Outermost,
+            Some(_) => None,
+        };
         let base = match &self.frame_address {
             Formula::Offset(register, offset) => {
                 frame.get(*register).map(|it| it.wrapping_add_signed(*offset))
@@ -190,11 +197,15 @@ impl Rule {
             Formula::Expression(expression) => evaluate(expression, None, frame, read),
         };
         let Some(base) = base else { return Step::Lost };
-        let mut caller = frame.preserved().with(SP, Some(base));
+        let mut caller = frame.preserved().with(Host::SP, Some(base));
         for (register, saved) in &self.saved {
             // An epilogue's rules still point at what it has popped.
             let load = |at| {
-                if at < frame.sp() && *register != IP { frame.get(*register) } else { read(at) }
+                if at < frame.sp() && *register != Host::IP {
+                    frame.get(*register)
+                } else {
+                    read(at)
+                }
             };
             let value = match saved {
                 Saved::Nowhere => None,
@@ -206,9 +217,9 @@ impl Rule {
             };
             caller.set(*register, value);
         }
-        match caller.get(IP) {
+        match still_linked.or(caller.get(returns_by)).map(Host::code_address) {
             Some(0) => Step::Outermost,
-            found => found.map(|_| caller).into(),
+            found => found.map(|_| caller.with(returns_by, None).with(Host::IP, found)).into(),
         }
     }
 }

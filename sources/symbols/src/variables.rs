@@ -6,7 +6,7 @@ use lru::LruCache;
 use prof_core::{Nanos, Pid, Tid};
 use prof_kernel::Scope;
 
-use super::arch;
+use super::arch::{Host, Processor};
 use super::kernel::KernelNames;
 use super::module::{Detail, Module};
 use super::spaces::{CodeMap, Spaces};
@@ -73,7 +73,7 @@ impl Variables {
     /// The same in the kernel, which lists its variables only if it was built to.
     pub fn lock_in_kernel(&self, address: u64) -> Option<String> {
         // Most locks are on the heap, and reading the kernel's symbols takes long.
-        (address >= arch::KERNEL_IMAGE).then(|| self.kernel.variable_at(address))?
+        (address >= Host::KERNEL_IMAGE).then(|| self.kernel.variable_at(address))?
     }
 }
 

@@ -56,21 +56,36 @@ fn requests_agree_with_diskstats(live: &Live) {
     let script = format!(
         "dd if=/dev/zero of={path} bs=64k count=300 oflag=direct; dd if={path} of=/dev/null bs=4k count=700 iflag=direct"
     );
-    let rows = live.run(&format!("blktrace -d {path} --than 0"), &script).rows();
-    let after = disk.kernels_counts();
+    let run = live.run(&format!("blktrace -d {path} --than 0"), &script);
+    let (rows, after) = (run.rows(), disk.kernels_counts());
+    // Some kernels trace nothing while some tasks are on the CPU, and a completion can interrupt those.
+    let missing = 1_000 - rows.of("disk_issuer").with("comm", "dd").sum("calls");
+    assert!(
+        missing == 0 || missing < 10 && run.stderr.contains("did not trace the end"),
+        "{missing}"
+    );
     let of = |operation| {
         ["calls", "bytes"].map(|field| rows.of("disk").with("operation", operation).sum(field))
     };
     let counted = [of("read"), of("write")].concat();
-    assert_eq!(counted, [700, 700 << 12, 300, 300 << 16]);
-    assert_eq!(counted, [0, 1, 2, 3].map(|index| after[index] - before[index]));
-    assert_eq!(rows.of("disk_issuer").with("comm", "dd").sum("calls"), 1_000);
-    assert_eq!(rows.of("slow_request").0.len(), 1_000);
+    assert_eq!([counted[1], counted[3]], [counted[0] << 12, counted[2] << 16]);
+    let by_kernel = [0, 1, 2, 3].map(|index| after[index] - before[index]);
+    assert_eq!(by_kernel, [700, 700 << 12, 300, 300 << 16]);
+    assert_eq!(
+        [counted[0] + counted[2], rows.of("slow_request").0.len() as u64],
+        [1_000 - missing; 2]
+    );
     let total = |stage| rows.of("disk_stage").with("stage", stage).sum("total_ns");
     assert_eq!(total("submit") + total("queue") + total("device"), total("total"));
+
+    let script = format!("dd if=/dev/zero of={path} bs=4k count=20 oflag=direct,dsync");
+    assert!(
+        live.run("blktrace", &script).rows().of("disk").with("operation", "flush").sum("calls")
+            >= 20
+    );
 }
 
-fn why_tells_a_deep_queue_from_the_device_itself(_: &Live) {
+fn why_tells_a_deep_queue_from_the_device_itself(live: &Live) {
     let Some(disk) = Disk::new() else { return };
     let write = |size| {
         format!(
@@ -99,6 +114,14 @@ fn why_tells_a_deep_queue_from_the_device_itself(_: &Live) {
     assert!(
         deep["verdict"] == "deep" && deep["comm"] == "filler" && number(&deep["device_ns"]) > 0,
         "{deep}"
+    );
+    let slow = live
+        .run("blktrace --than 0", &format!("timeout 0.5 sh -c '{read}'; :"))
+        .rows()
+        .of("slow_request");
+    assert!(
+        !slow.with("comm", "dd").with("ahead_comm", "filler").0.is_empty()
+            && slow.with("comm", "filler").0.is_empty()
     );
     let text = why("text").stdout;
     assert!(

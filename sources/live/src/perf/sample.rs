@@ -3,7 +3,7 @@
 use perf_event_open_sys::bindings as abi;
 use prof_core::stack::StackNeeds;
 use prof_core::{Pid, Tid};
-use prof_symbols::{Capture, Registers, StackCopy, UserStack};
+use prof_symbols::{Capture, Host, Processor, Registers, StackCopy, UserStack};
 
 use super::open::EventPlan;
 
@@ -14,24 +14,24 @@ pub(crate) const MAX_SAMPLE_BYTES: usize = USER_BYTES as usize + 8192;
 impl EventPlan {
     pub(crate) fn add_registers(&mut self) {
         self.attributes.sample_type |= u64::from(abi::PERF_SAMPLE_REGS_USER);
-        self.attributes.sample_regs_user |= Registers::PERF_MASK;
+        self.attributes.sample_regs_user |= Host::PERF_MASK;
     }
 
     /// All of them, as they were at a probe.
     pub(crate) fn add_probed_registers(&mut self) {
         if self.uprobe_returns.is_some() {
-            self.attributes.sample_regs_user = Registers::FULL_PERF_MASK;
+            self.attributes.sample_regs_user = Host::FULL_PERF_MASK;
             return self.add_registers();
         }
         self.attributes.sample_type |= u64::from(abi::PERF_SAMPLE_REGS_INTR);
-        self.attributes.sample_regs_intr = Registers::FULL_PERF_MASK;
+        self.attributes.sample_regs_intr = Host::FULL_PERF_MASK;
     }
 
     /// Without `copies`, the user part is the registers alone.
     pub(crate) fn add_stack(&mut self, needs: StackNeeds, copies: bool) {
         self.add_registers();
         let attributes = &mut self.attributes;
-        attributes.sample_regs_user = Registers::FULL_PERF_MASK;
+        attributes.sample_regs_user = Host::FULL_PERF_MASK;
         attributes.sample_type |= u64::from(
             abi::PERF_SAMPLE_CALLCHAIN | abi::PERF_SAMPLE_RAW | abi::PERF_SAMPLE_STACK_USER,
         );
@@ -70,7 +70,7 @@ impl<'a> Sample<'a> {
         Self::with_mask(
             bytes,
             sample_type,
-            if has_stack { Registers::FULL_PERF_MASK } else { Registers::PERF_MASK },
+            if has_stack { Host::FULL_PERF_MASK } else { Host::PERF_MASK },
         )
     }
 
@@ -110,7 +110,7 @@ impl<'a> Sample<'a> {
 
     /// Those that [`add_probed_registers`](EventPlan::add_probed_registers) asked for.
     pub(crate) fn probed_registers(&self) -> Option<Registers> {
-        Registers::among(Registers::FULL_PERF_MASK, self.interrupted).or_else(|| self.registers())
+        Registers::among(Host::FULL_PERF_MASK, self.interrupted).or_else(|| self.registers())
     }
 
     pub(crate) fn registers(&self) -> Option<Registers> {

@@ -47,6 +47,8 @@ impl<'a> Binary<'a> {
         let failure = || format!("cannot read {path:?}");
         ensure!(fs::metadata(path).with_context(failure)?.is_file(), "{path:?} is not a file");
         let binary = Self { path, cache: ReadCache::new(File::open(path).with_context(failure)?) };
+        let is_script = (&binary.cache).read_bytes_at(0, 2) == Ok(b"#!");
+        ensure!(!is_script, "{path:?} is a script; name the program that it runs");
         ensure!(binary.elf().is_some(), "{path:?} is not a whole 64-bit ELF file");
         Ok(binary)
     }

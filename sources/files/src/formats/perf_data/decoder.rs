@@ -5,7 +5,7 @@ use linux_perf_data::linux_perf_event_reader::{SampleFormat, SamplingPolicy};
 use perf_event_open_sys::bindings as abi;
 use prof_core::source::{Needs, TaskKey};
 use prof_core::stack::{Moment, StackNeeds};
-use prof_core::{Cpu, Gap, GapCause, Kind, Nanos, Pid, State};
+use prof_core::{Architecture, Cpu, Gap, GapCause, Kind, Nanos, Pid, State};
 use prof_kernel::reasons::WaitClassifier;
 use prof_kernel::tracepoints::{IN_INTERRUPT, SchedEvent};
 use prof_symbols::recorded::{Chain, KernelImage, RecordedCode};
@@ -87,7 +87,7 @@ impl Decoder {
             stacks: StackReader {
                 needs: StackNeeds::default(),
                 kernel,
-                can_unwind: architecture == "x86_64",
+                can_unwind: Architecture::named(architecture) == Architecture::default(),
             },
             clues: None,
             in_namespace: false,

@@ -43,7 +43,9 @@ impl Facility for Disks {
     }
 
     fn look_up(&self, origin: &Origin, _: &mut Lookup) -> Result<Vec<(Origin, Schema)>> {
-        let is_known = [DiskRequest::of_issuers(), DiskRequest::sampled()].contains(origin);
+        let is_known =
+            [DiskRequest::of_issuers(), DiskRequest::of_anyone(), DiskRequest::sampled()]
+                .contains(origin);
         ensure!(is_known, "there is no event {origin}");
         Ok(vec![(origin.clone(), DiskRequest::schema(&origin.to_string()))])
     }
@@ -59,7 +61,9 @@ impl Facility for Disks {
             run.settings.buffer_bytes(RING_BYTES, 1).min(1 << 28) as u32 * 4
         });
         match bpf::with_memory_returned(|| DiskFeed::open(all, sampled, bytes)) {
-            Ok(feed) => run.feeds.push(Box::new(feed)),
+            Ok(feed) => run
+                .feeds
+                .push(Box::new(DiskFeed { anyones: kind_of(DiskRequest::of_anyone()), ..feed })),
             Err(error) if all.is_none() => {
                 run.notes.push(format!("prof cannot tell why a disk was slow: {error:#}"))
             }
@@ -74,10 +78,12 @@ struct DiskFeed {
     ring: RingBuffer,
     losses: SharedWords,
     all: Option<Kind>,
+    anyones: Option<Kind>,
     sampled: Option<Kind>,
     names: FxHashMap<u32, DiskName>,
     in_namespace: bool,
     lost: u64,
+    has_missed_ends: bool,
     last_drain: Nanos,
 }
 
@@ -89,19 +95,22 @@ impl DiskFeed {
             OBJECT,
         )?;
         let settings = Settings { wants_all: all.is_some().into() };
-        let entries = [("submissions", limit::SUBMISSIONS), ("completions", ring_bytes)];
+        let entries =
+            [("submissions", limit::SUBMISSIONS), ("losses", 2), ("completions", ring_bytes)];
         let mut loader = Loader::new(OBJECT, types, bytemuck::bytes_of(&settings), &entries)?;
         HOOKS.iter().try_for_each(|name| loader.attach_to(name, name))?;
         let ebpf = loader.finish();
         Ok(Self {
             ring: ebpf.ring("completions", size_of::<Progress>())?,
-            losses: ebpf.share("losses", 1)?,
+            losses: ebpf.share("losses", 2)?,
             ebpf,
             all,
+            anyones: None,
             sampled,
             names: FxHashMap::default(),
             in_namespace: host::pid_namespace().is_some(),
             lost: 0,
+            has_missed_ends: false,
             last_drain: host::now(),
         })
     }
@@ -146,6 +155,14 @@ impl DiskFeed {
     }
 
     fn report_losses(&mut self, now: Nanos, records: &mut Vec<Record>) -> Result<()> {
+        if self.all.is_some()
+            && self.losses.words()[1].load(Relaxed) > 0
+            && !std::mem::replace(&mut self.has_missed_ends, true)
+        {
+            let note =
+                "the kernel did not trace the end of some requests to disks, so those are left out";
+            records.push(Record::new(now, Cpu(0), RecordData::Note(Box::new(note.into()))));
+        }
         let mut lost = self.losses.words()[0].load(Relaxed);
         for name in HOOKS {
             lost += bpf::skipped_runs(self.ebpf.program(name)?.as_fd())?;
@@ -180,9 +197,11 @@ impl Feed for DiskFeed {
                 .context("a request's record is damaged")?;
             let (request, end) = (self.describe(&progress), Nanos(progress.completed));
             let sampled = self.sampled.filter(|_| StackNeeds::spans_tick(request.start, end));
-            for (kind, thread) in
-                [(self.all, TaskKey(progress.issuer.tid)), (sampled, TaskKey::TOTALS)]
-            {
+            for (kind, thread) in [
+                (self.all, TaskKey(progress.issuer.tid)),
+                (self.anyones, TaskKey::TOTALS),
+                (sampled, TaskKey::TOTALS),
+            ] {
                 kind.and_then(|kind| {
                     writer.push_fields((end, Cpu(progress.cpu)), kind, thread, &request)
                 });

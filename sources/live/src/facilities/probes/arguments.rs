@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use prof_core::{Extent, Field, FieldType, Integer};
-use prof_symbols::Register;
+use prof_symbols::{Host, Processor, Register};
 
 use crate::facility::SampledEvent;
 
@@ -73,8 +73,7 @@ impl Signature {
 
     /// Those of a function's entry or return.
     pub(crate) fn of_function(mut self, on_return: bool) -> Result<Vec<Argument>> {
-        let registers: &[Register] =
-            if on_return { &[Register::RESULT] } else { &Register::ARGUMENTS };
+        let registers: &[Register] = if on_return { &[Host::RESULT] } else { &Host::ARGUMENTS };
         ensure!(
             !on_return || self.0.len() <= 1,
             "a return probe has one value, which is the function's result"
@@ -169,6 +168,7 @@ mod tests {
         Ok(name.to_owned() + &each.collect::<String>())
     }
 
+    #[cfg(target_arch = "x86_64")]
     #[test]
     fn a_signature_names_and_types_registers_in_order() {
         assert_eq!(described("f(_, path:string ,n)", false).unwrap(), "f path:text@13 n:i64@12");

@@ -13,6 +13,7 @@ use anyhow::{Context, Result, bail};
 use perf_event_open_sys::bindings as abi;
 use prof_core::source::{Origin, Role, Subscription};
 use prof_core::{FieldType, Schema};
+use prof_symbols::{Host, Processor};
 
 use crate::facility::{Facility, FieldWriter, Lookup, Opening, SampledEvent, register_facility};
 use crate::perf::{EventPlan, Pmu};
@@ -91,10 +92,15 @@ fn describe_site(site: Origin) -> (Origin, Schema) {
 
 fn site_fields(role: Role) -> FieldWriter {
     // A return probe fires once the return address is off the stack.
-    let popped = if role == Role::Return && cfg!(target_arch = "x86_64") { 8 } else { 0 };
+    let popped = if role == Role::Return && Host::LINK.is_none() { 8 } else { 0 };
     Box::new(move |sample, _, bytes| {
-        let caller = sample.memory.first_chunk().map_or(0, |word| u64::from_ne_bytes(*word));
-        let fields = [sample.registers()?.sp().wrapping_sub(popped), caller];
+        let (registers, on_stack) = (
+            sample.registers()?,
+            sample.memory.first_chunk().map(|word| u64::from_ne_bytes(*word)),
+        );
+        let caller =
+            Host::LINK.map_or(on_stack, |link| registers.get(link)).map_or(0, Host::code_address);
+        let fields = [registers.sp().wrapping_sub(popped), caller];
         bytes.extend_from_slice(bytemuck::bytes_of(&fields));
         Some(())
     })

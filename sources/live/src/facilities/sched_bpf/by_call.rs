@@ -41,7 +41,7 @@ const CLASSES: [(u8, &str); 14] = [
     (
         FILE_SYSTEM,
         "fsync fdatasync sync syncfs sync_file_range msync stat lstat fstat newfstatat statx stat64 \
-         lstat64 fstat64 fstatat64 statfs fstatfs access faccessat faccessat2 chdir getdents getdents64 \
+         fstatat sync_file_range2 lstat64 fstat64 fstatat64 statfs fstatfs access faccessat faccessat2 chdir getdents getdents64 \
          mkdir mkdirat mknod mknodat rmdir unlink unlinkat rename renameat renameat2 link linkat symlink \
          symlinkat readlink readlinkat truncate ftruncate truncate64 ftruncate64 fallocate readahead \
          fadvise64 chmod fchmod fchmodat fchmodat2 chown fchown lchown fchownat utimensat utimes \
@@ -72,10 +72,14 @@ const USES: [(u32, &str); 11] = [
 /// What each of this machine's calls does with its first argument.
 pub(super) fn call_uses() -> [u8; CALLS] {
     std::array::from_fn(|number| {
-        let name = syscalls::Sysno::new(number).map_or("", |call| call.name());
+        let name = name_of(number, false).unwrap_or_default();
         let found = USES.iter().find(|(_, names)| names.split(' ').any(|known| known == name));
         found.map_or(call_use::NO_USE, |(usage, _)| *usage) as u8
     })
+}
+
+fn name_of(number: usize, is_32_bit: bool) -> Option<&'static str> {
+    prof_core::Architecture::default().syscall_name(number as u64, is_32_bit)
 }
 
 /// For this machine's calls, then for 32-bit ones.
@@ -89,9 +93,7 @@ pub(super) fn call_classes() -> [[u8; CALLS]; 2] {
         classes.get(name).copied().unwrap_or(Reason::Other as u8)
     };
     [
-        std::array::from_fn(|number| class(syscalls::Sysno::new(number).map(|call| call.name()))),
-        std::array::from_fn(|number| {
-            class(syscalls::x86::Sysno::new(number).map(|call| call.name()))
-        }),
+        std::array::from_fn(|number| class(name_of(number, false))),
+        std::array::from_fn(|number| class(name_of(number, true))),
     ]
 }

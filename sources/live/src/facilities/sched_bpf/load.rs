@@ -250,7 +250,7 @@ fn settings(scope: &Scope, needs: &Needs, sizes: &Sizes) -> Result<Settings> {
     settings.all_switches = needs.all_switches.into();
     settings.wakeups = needs.wakeups.into();
     counting::configure(&mut settings, scope, needs);
-    if (needs.reasons || objects::are_wanted(needs)) && cfg!(target_arch = "x86_64") {
+    if needs.reasons || objects::are_wanted(needs) {
         (settings.reasons, settings.calls) = (1, bytemuck::must_cast(call_classes()));
         if objects::are_wanted(needs) {
             (settings.objects, settings.uses) = (1, call_uses());

@@ -1,4 +1,4 @@
-//! Finds where x86 keeps the preemption count, which says whether an interrupt is being served.
+//! Finds the layout of the preemption count, and where x86 keeps it, which says whether an interrupt is being served.
 //!
 //! It is a per-CPU variable. Most kernels' symbol tables do not give those, but the
 //! kernel's BTF lists each one's offset, and a program can reach the count from the run queue.
@@ -26,14 +26,22 @@ struct Variable {
 
 impl PreemptCount {
     pub(super) fn find(btf: &[u8]) -> Self {
-        let names = ["runqueues", "__preempt_count", "pcpu_hot", "nmi_nesting"];
+        let names = [
+            "runqueues",
+            "__preempt_count",
+            "pcpu_hot",
+            "nmi_nesting",
+            "local_interrupt_disable_state",
+        ];
         let found = variables(btf, &names).unwrap_or_default();
-        let [runqueue, count, hot_data, nmi_nesting] = names.map(|name| found.get(name));
+        let [runqueue, count, hot_data, nmi_nesting, saved_flags] =
+            names.map(|name| found.get(name));
         let offset =
             count.map(|count| count.offset).or(hot_data.map(|hot| hot.offset + COUNT_IN_HOT_DATA));
         // Kernels that count interrupt disabling in bits 16 to 23 made room for that by widening
-        // the count, or by moving part of it out.
-        let counts_disabling = nmi_nesting.is_some() || count.is_some_and(|count| count.size == 8);
+        // the count, or by moving part of it out. On any processor they save its flags for each CPU.
+        let counts_disabling =
+            nmi_nesting.or(saved_flags).is_some() || count.is_some_and(|count| count.size == 8);
         Self {
             from_runqueue: offset.zip(runqueue).map(|(offset, runqueue)| offset - runqueue.offset),
             interrupt_bits: if counts_disabling { 0x1f00_0000 } else { 0x1fff_0000 },
@@ -77,6 +85,7 @@ mod tests {
             ("__preempt_count", 4, Some(-400), 0x1fff_0000),
             ("__preempt_count", 8, Some(-400), 0x1f00_0000),
             ("pcpu_hot", 64, Some(-392), 0x1fff_0000),
+            ("local_interrupt_disable_state", 8, None, 0x1f00_0000),
             ("something_else", 4, None, 0x1fff_0000),
         ] {
             assert_eq!(

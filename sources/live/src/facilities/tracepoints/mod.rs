@@ -4,6 +4,7 @@ use anyhow::{Result, bail};
 use prof_core::source::{Origin, Subscription};
 use prof_core::{FieldType, Schema};
 use prof_kernel::tracepoints::Format;
+use prof_symbols::{Host, Processor};
 
 use crate::facility::{Facility, FieldWriter, Lookup, Opening, SampledEvent, register_facility};
 use crate::perf::EventPlan;
@@ -74,7 +75,7 @@ fn with_compat(offset: usize) -> FieldWriter {
     let registers_tell = prof_symbols::registers_tell_compat();
     Box::new(move |sample, _, bytes| {
         let by_interrupt = registers_tell
-            && sample.registers().is_some_and(|registers| !registers.came_by_syscall());
+            && sample.registers().is_some_and(|registers| !Host::came_by_syscall(&registers));
         let start = bytes.len();
         bytes.extend_from_slice(sample.fields);
         bytes.resize(start + offset, 0);

@@ -6,7 +6,7 @@ use anyhow::Result;
 use object::read::elf::SectionHeader;
 use object::{Object, ObjectSection, ObjectSymbol};
 use prof_core::{FieldType, Integer};
-use prof_symbols::Register;
+use prof_symbols::{Host, Processor};
 
 use crate::facilities::probes::arguments::Place;
 use crate::system::binary::{Binary, Elf, offset_of};
@@ -59,11 +59,16 @@ fn site(elf: &Elf, description: &[u8]) -> Option<Site> {
         name: format!("{}:{}", texts.next()?, texts.next()?),
         offset: offset_of(elf, address)?,
         semaphore: if semaphore == 0 { 0 } else { offset_of(elf, semaphore.wrapping_add(shift))? },
-        arguments: texts.next()?.split_whitespace().map(|text| argument(text, &distance)).collect(),
+        arguments: texts
+            .next()?
+            .replace(", ", ",")
+            .split_whitespace()
+            .map(|text| argument(text, &distance))
+            .collect(),
     })
 }
 
-/// Reads the likes of `-4@%eax`, `8@$1` and `8@-16(%rbp,%rax,8)`. `distance` is from the probe to a symbol.
+/// Reads a size and an operand, as in `-4@%eax`. `distance` is from the probe to a symbol.
 fn argument(text: &str, distance: &dyn Fn(&str) -> Option<i64>) -> Option<(FieldType, Place)> {
     let (size, operand) = text.split_once('@').unwrap_or(("8", text));
     let (signed, size) = (size.starts_with('-'), size.trim_start_matches('-').parse().ok()?);
@@ -72,13 +77,37 @@ fn argument(text: &str, distance: &dyn Fn(&str) -> Option<i64>) -> Option<(Field
         signed,
         hex: false,
     }))?;
-    let register = |name: &str| Register::named(name.strip_prefix('%')?);
+    let place = if cfg!(target_arch = "aarch64") {
+        arm64_place(operand, size)
+    } else {
+        x86_place(operand, size, distance)
+    };
+    Some((ty, place?))
+}
+
+/// The likes of `x0`, `12` and `[sp,12]`.
+fn arm64_place(operand: &str, size: u8) -> Option<Place> {
+    let Some(inside) = operand.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) else {
+        let constant = operand.parse().ok().map(|constant| Place { constant, ..Place::default() });
+        return constant.or_else(|| Some(Host::register_named(operand)?.into()));
+    };
+    let (base, offset) = inside.split_once(',').unwrap_or((inside, "0"));
+    Some(Place {
+        constant: offset.parse().ok()?,
+        memory_bytes: Some(size),
+        ..Host::register_named(base)?.into()
+    })
+}
+
+/// The likes of `%eax`, `$1` and `-16(%rbp,%rax,8)`.
+fn x86_place(operand: &str, size: u8, distance: &dyn Fn(&str) -> Option<i64>) -> Option<Place> {
+    let register = |name: &str| Host::register_named(name.strip_prefix('%')?);
     if let Some(constant) = operand.strip_prefix('$') {
-        return Some((ty, Place { constant: constant.parse().ok()?, ..Place::default() }));
+        return Some(Place { constant: constant.parse().ok()?, ..Place::default() });
     }
     let Some((terms, registers)) = operand.strip_suffix(')').and_then(|open| open.split_once('('))
     else {
-        return Some((ty, register(operand)?.into()));
+        return Some(register(operand)?.into());
     };
     let mut registers = registers.split(',');
     let base = register(registers.next()?)?;
@@ -86,15 +115,14 @@ fn argument(text: &str, distance: &dyn Fn(&str) -> Option<i64>) -> Option<(Field
         Some(index) => Some((register(index)?, registers.next().unwrap_or("1").parse().ok()?)),
         None => None,
     };
-    let term = |term: &str| {
-        term.parse().ok().or_else(|| distance(term).filter(|_| base == Register::INSTRUCTION))
-    };
+    let term =
+        |term: &str| term.parse().ok().or_else(|| distance(term).filter(|_| base == Host::IP));
     let mut terms = terms.split('+').filter(|term| !term.is_empty());
     let constant = terms.try_fold(0i64, |sum, one| sum.checked_add(term(one)?))?;
-    Some((ty, Place { base: Some(base), index, constant, memory_bytes: Some(size) }))
+    Some(Place { base: Some(base), index, constant, memory_bytes: Some(size) })
 }
 
-#[cfg(test)]
+#[cfg(all(test, target_arch = "x86_64"))]
 mod tests {
     use super::*;
 
@@ -104,7 +132,7 @@ mod tests {
             argument(text, &|name| (name == "total").then_some(100))
                 .map(|(ty, place)| (ty.to_string(), place))
         };
-        let named = |name| Register::named(name).unwrap();
+        let named = |name| Host::register_named(name).unwrap();
         let memory = |base, constant, size| Place {
             constant,
             memory_bytes: Some(size),

@@ -10,7 +10,7 @@ use object::ReadRef;
 use prof_core::stack::{Frame, Language, Location};
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
-use crate::arch::{self, AX, R14, Registers};
+use crate::arch::{Host, Processor, Registers};
 use crate::elf::{Segments, with_elf};
 use crate::files::{MappedFile, open_regular};
 use crate::walk::{Place, Runtime, Step, Walk};
@@ -41,12 +41,13 @@ pub fn probe_offset(program: &Path, function: &str) -> Option<u64> {
 
 /// The goroutine that is running.
 pub fn current(registers: &Registers) -> Option<u64> {
-    registers.get(R14)
+    registers.get(Host::GOROUTINE)
 }
 
 /// That of a function that has just been called.
 pub fn first_argument(registers: &Registers) -> Option<u64> {
-    registers.get(AX)
+    // Go's first argument goes where C's result does.
+    registers.get(Host::RESULT)
 }
 
 pub(super) struct Go {
@@ -125,7 +126,7 @@ impl Runtime for Go {
         walk.add(place, frames.iter().cloned());
         let (frame, read) = (&place.registers, walk.reader());
         Some(match exit {
-            Exit::FrameSize(size) => arch::by_frame_size(frame, *size, read).into(),
+            Exit::FrameSize(size) => Host::by_frame_size(frame, *size, read).into(),
             Exit::OtherStack => Step::Lost,
             Exit::None => Step::Outermost,
         })

@@ -12,7 +12,8 @@ use super::blobs::{Blob, CodeCache, Compiled};
 use super::layout::Layout;
 use super::methods::Method;
 use super::x86;
-use crate::arch::{self, AX, BP, BX, R13, Registers};
+use crate::arch::x86_64::{AX, BP, BX, R13};
+use crate::arch::{self, Host, Processor, Registers};
 use crate::memory::Memory;
 use crate::walk::{Place, Step, UNKNOWN, Walk};
 
@@ -92,7 +93,7 @@ impl<M: Memory> Jvm<M> {
         let field = |offset| read(bp.checked_sub(offset)?);
         let caller = arch::by_frame_pointer(frame, read);
         let caller =
-            caller.zip(field(CALLERS_SP)).map(|(caller, sp)| caller.with(arch::SP, Some(sp)));
+            caller.zip(field(CALLERS_SP)).map(|(caller, sp)| caller.with(Host::SP, Some(sp)));
         if bp.saturating_sub(frame.sp()) < FIXED_BYTES {
             return caller.map(Some);
         }
@@ -120,7 +121,7 @@ impl<M: Memory> Jvm<M> {
         }
         (r13.wrapping_sub(sp) < MAX_LOCALS_BYTES).then_some(())?;
         if bp.is_some_and(|bp| (sp..r13).contains(&bp)) {
-            return Some(arch::by_frame_pointer(frame, read)?.with(arch::SP, Some(r13)));
+            return Some(arch::by_frame_pointer(frame, read)?.with(Host::SP, Some(r13)));
         }
         let ip =
             [read(sp), frame.get(AX)].into_iter().flatten().find(|ip| self.can_return_to(*ip))?;
@@ -157,12 +158,12 @@ impl<M: Memory> Jvm<M> {
             walk.add(place, frame);
         }
         let mut caller =
-            arch::by_frame_size(frame, partial.or(blob.frame_bytes.checked_sub(8))?, read);
+            Host::by_frame_size(frame, partial.or(blob.frame_bytes.checked_sub(8))?, read);
         if place.was_interrupted && x86::is_saving_frame_pointer(&compiled.bytes, entry, at) {
             caller = caller.map(|caller| caller.with(BP, frame.get(BP)));
         }
         // The stub that an epilogue jumps to at a safepoint has no frame, and a wrapper's can be larger.
-        let others = [arch::by_frame_size(frame, 0, read), arch::by_frame_pointer(frame, read)];
+        let others = [Host::by_frame_size(frame, 0, read), arch::by_frame_pointer(frame, read)];
         let others = others
             .into_iter()
             .filter(|_| place.was_interrupted && !is_described || compiled.is_native());
@@ -177,7 +178,7 @@ impl<M: Memory> Jvm<M> {
 
     fn stub(&mut self, blob: &Blob, place: &Place, walk: &Walk) -> Option<Registers> {
         let (frame, read) = (&place.registers, walk.reader());
-        let by_size = |size: Option<u64>| arch::by_frame_size(frame, size?, read);
+        let by_size = |size: Option<u64>| Host::by_frame_size(frame, size?, read);
         // A frame pointer that is far away is some caller's, and would skip the frames between.
         let is_near = |caller: &Registers| caller.sp().wrapping_sub(frame.sp()) < 1_024;
         let ways = [
@@ -188,7 +189,7 @@ impl<M: Memory> Jvm<M> {
             // The barrier at a method's entry pushes a word before it makes its frame.
             arch::by_frame_pointer(frame, read)
                 .filter(is_near)
-                .and_then(|made| arch::by_frame_size(&made, 0, read)),
+                .and_then(|made| Host::by_frame_size(&made, 0, read)),
         ];
         // Compiled code calls most stubs as it would a leaf, from an instruction that it does not describe.
         let by_java = ways.into_iter().flatten().find(|caller| self.code.contains(caller.ip()));

@@ -101,7 +101,7 @@ fn attach(user: &UserStack, library: &Mapping) -> Result<Option<Jvm<ProcessMemor
 pub(super) fn read_anything(bytes: &[u8]) {
     use std::hash::BuildHasher;
 
-    use crate::{Registers, StackCopy, arch};
+    use crate::{Registers, StackCopy, arch::x86_64};
 
     let place = |name: &str| rustc_hash::FxBuildHasher.hash_one(name) % 24 * 8;
     for version in [17, 25] {
@@ -127,7 +127,7 @@ pub(super) fn read_anything(bytes: &[u8]) {
         let (code, mapping) =
             (Default::default(), Mapping { addresses: 0..u64::MAX, offset: 0, file: None });
         for at in (0..4_096).step_by(88) {
-            let registers = [arch::BP, arch::BX, arch::R13]
+            let registers = [x86_64::BP, x86_64::BX, x86_64::R13]
                 .iter()
                 .fold(Registers::at(at, at / 2), |all, one| {
                     all.with(*one, bytes.number(at + u64::from(one.0), 8))

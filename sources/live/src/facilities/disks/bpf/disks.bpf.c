@@ -42,7 +42,7 @@ struct progress {
 
 /* By a hash of the bio's address. One that is overwritten only costs its request an earlier start. */
 TABLE(submissions, struct submission);
-/* How many requests found no room. */
+/* How many requests found no room, and how many were never seen to end. */
 SHARED_TABLE(losses, u64);
 
 struct {
@@ -57,10 +57,11 @@ struct {
     MAP_NUMBER(max_entries, 4096);
 } completions SEC(".maps");
 
-INLINE void count_loss(void)
+enum { NO_ROOM, NO_END };
+
+INLINE void count_loss(u32 cause)
 {
-    u32 zero = 0;
-    u64 *count = bpf_map_lookup_elem(&losses, &zero);
+    u64 *count = bpf_map_lookup_elem(&losses, &cause);
     if (count)
         __sync_fetch_and_add(count, 1);
 }
@@ -100,6 +101,8 @@ INLINE struct progress *progress_of(u64 address, u64 now)
     u64 start = READ(request->start_time_ns), bio = (u64)READ(request->bio);
     if (known && known->kernels_start == start)
         return known;
+    if (known && known->issued)
+        count_loss(NO_END);
     struct progress new = {.kernels_start = start};
     struct submission *submission = submission_of(bio);
     if (submission && bio && submission->bio == bio && submission->sector == READ(request->__sector)) {
@@ -110,7 +113,7 @@ INLINE struct progress *progress_of(u64 address, u64 now)
         blame_current(&new.issuer, start && start < now ? start : now);
     }
     if (bpf_map_update_elem(&requests, &address, &new, 0))
-        count_loss();
+        count_loss(NO_ROOM);
     return bpf_map_lookup_elem(&requests, &address);
 }
 
@@ -172,7 +175,7 @@ int block_rq_complete(u64 *arguments)
     if (is_wanted && progress->issued && progress->disk && progress->kernels_start == request->start_time_ns) {
         bool is_filling = bpf_ringbuf_query(&completions, RINGBUF_AVAILABLE) > bpf_ringbuf_query(&completions, RINGBUF_SIZE) / 8;
         if (bpf_ringbuf_output(&completions, progress, sizeof *progress, is_filling ? RINGBUF_FORCE_WAKEUP : RINGBUF_NO_WAKEUP))
-            count_loss();
+            count_loss(NO_ROOM);
     }
     bpf_map_delete_elem(&requests, &address);
     return 0;

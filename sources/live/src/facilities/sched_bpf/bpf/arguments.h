@@ -52,11 +52,11 @@ INLINE u64 read_arguments(struct pt_regs *registers, struct arguments *arguments
             bpf_probe_read_kernel(&word, sizeof word, (u64 *)registers + argument->registers[term]);
             value += word * argument->scales[term];
         }
-        FORGET_BOUNDS(size);
-        if (size && size <= sizeof word) {
-            word = 0;
-            bpf_probe_read_user(&word, size, value);
-            value = word;
+        if (size) {
+            /* Older verifiers lose track of a bound that is only compared. */
+            u64 room[2] = {};
+            bpf_probe_read_user(room, size & (sizeof room - 1), value);
+            value = room[0];
         }
         full->values[index] = argument->is_string ? append_string(full, value) : value;
     }

@@ -17,6 +17,9 @@ INLINE enum waker waking_context(struct ring *ring, struct task_struct *current)
     } else {
         return ring->in_hrtimer || ring->in_wheel_timer ? BY_TIMER : BY_UNKNOWN;
     }
+    /* With PREEMPT_RT a softirq can be preempted, so its thread keeps that part of the count. */
+    if (FIELD_EXISTS(current->softirq_disable_cnt))
+        count |= current->softirq_disable_cnt;
     if (count & settings.interrupt_bits)
         return ring->in_hrtimer ? BY_TIMER : BY_IRQ;
     if (count & IN_SOFTIRQ)

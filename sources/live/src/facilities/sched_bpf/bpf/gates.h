@@ -1,5 +1,6 @@
 /* Lets other facilities' events through only for the threads that are watched. */
 #pragma once
+#include "arch.h"
 #include "arguments.h"
 #include "rings.h"
 #include "scope.h"
@@ -25,7 +26,8 @@ INLINE int report_hit(struct pt_regs *registers, u32 column)
     struct task_struct *task = bpf_get_current_task_btf();
     if (!is_watched(task))
         return 0;
-    struct probe_hit hit = {0, task->pid, bpf_get_func_ip(registers) ?: registers->ip, registers->ip};
+    u64 ip = INSTRUCTION_OF(registers);
+    struct probe_hit hit = {0, task->pid, bpf_get_func_ip(registers) ?: ip, ip};
     u32 index = bpf_get_smp_processor_id() * settings.probe_columns + column;
     struct arguments *arguments = settings.reads_arguments ? bpf_map_lookup_elem(&probe_arguments, &column) : 0;
     struct full_hit *full = arguments && arguments->count ? bpf_task_storage_get(&full_hits, task, 0, STORAGE_CREATE) : 0;

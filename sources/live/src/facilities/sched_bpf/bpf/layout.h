@@ -13,7 +13,7 @@ enum limit {
     CONNECTIONS = 1 << 15,
     SEGMENTS = 1 << 12,
     THREAD_NOTES = 1 << 15,
-    REGISTERS = 21,  /* the words of x86's pt_regs */
+    REGISTERS = 33,  /* the words of pt_regs that unwinding can need */
     USER_PAGES = 16, /* of a stack that are copied */
     PYTHON_CODES = 1 << 14,
     ENDPOINTS = 1 << 17,

@@ -217,13 +217,11 @@ INLINE enum call_use describe_wait(u32 draft, struct object *object, struct task
             object->kind = DISK_FILE;
         return NO_USE;
     }
-    struct pt_regs *registers = bpf_task_pt_regs(task);
     if (call.use == USES_FUTEX) {
         object->kind = FUTEX_WORD;
-        object->id = registers->di;
+        object->id = futex_of(task, &object->is_timed);
         object->operation = call.arguments[1];
         object->value = call.arguments[2];
-        object->is_timed = registers->r10 != 0;
     } else if (call.use == LOCKS_FILE) {
         object->kind = FILE_LOCK;
         object->role = HELD;

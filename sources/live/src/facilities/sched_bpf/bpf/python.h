@@ -4,6 +4,7 @@
  *
  * The functions are not static, and keep their state in the draft, so the verifier walks each once. */
 #pragma once
+#include "arch.h"
 #include "layout.h"
 #include "user_stack.h"
 
@@ -75,8 +76,7 @@ __attribute__((noinline)) int enter_python_thread(u32 index)
         return 0;
     struct python_layout *layout = &draft->layout;
     u64 holder = draft->thread;
-    /* A thread's id is `pthread_self()`, which is what FS points to. */
-    if (!holder || user_word(holder + layout->thread_id) != bpf_get_current_task_btf()->thread.fsbase)
+    if (!holder || !is_pthread_self(bpf_get_current_task_btf(), user_word(holder + layout->thread_id)))
         return 0;
     draft->cframe = layout->thread_cframe ? user_word(holder + layout->thread_cframe) : 0;
     if (layout->minor == 11 || layout->minor == 12)

@@ -2,7 +2,7 @@
  * and the arguments. The number says what the call is meant to wait for, and the thread's state
  * says whether this is that wait or another on the way. */
 #pragma once
-#include "layout.h"
+#include "arch.h"
 #include "quota.h"
 
 /* The call that a thread is in. */
@@ -136,22 +136,22 @@ INLINE struct call call_of(struct task_struct *task)
         call.class = FILE_SYSTEM;
     if (!task->mm || task->flags & (PF_IO_WORKER | PF_EXITING | PF_SIGNALED))
         return call;
-    struct pt_regs *registers = bpf_task_pt_regs(task);
-    u32 number = registers->orig_ax;
-    /* The kernel was entered by an exception or an interrupt. */
-    if ((int)number < 0)
+    struct entry entry = entry_of(task);
+    u32 number = entry.number;
+    if (entry.number < 0)
         call.class = FAULT;
-    /* The result replaces -ENOSYS when the call ends. A thread that the kernel has just made, or
-     * that never leaves it, has its creator's number and a result of 0. */
-    if (number >= CALLS || (int)registers->ax != -ENOSYS)
+    /* A thread that the kernel has just made, or that never leaves it, has its creator's number and
+     * a result of 0. */
+    if (number >= CALLS || entry.is_over)
         return call;
-    if (task->thread_info.status & IN_32_BIT_CALL) {
-        call = (struct call){settings.calls[1][number], {registers->bx, registers->cx, registers->dx}};
-        COMPILER_BARRIER();
-        return call;
-    }
-    return (struct call){
-        settings.calls[0][number], {registers->di, registers->si, registers->dx}, settings.uses[number]};
+    FORGET_BOUNDS(number);
+    number &= CALLS - 1;
+    call = (struct call){0, {entry.arguments[0], entry.arguments[1], entry.arguments[2]}};
+    if (entry.is_32_bit)
+        call.class = settings.calls[1][number];
+    else
+        call.class = settings.calls[0][number], call.use = settings.uses[number];
+    return call;
 }
 
 /* As much of a reason as costs next to nothing, for a thread that may be followed later. */
@@ -173,6 +173,8 @@ INLINE enum reason wait_reason(struct task_struct *task, enum state state, u32 s
         return BY_STOP;
     if (state_bits & TASK_FROZEN || task->flags & PF_FROZEN)
         return FROZEN;
+    if (FIELD_EXISTS(task->softirq_disable_cnt) && state_bits & TASK_RTLOCK_WAIT)
+        return LOCK;
     bool is_interruptible = state == SLEEPING;
     struct call call = call_of(task);
     /* Version 2's freezer takes a thread on its way back to user space. */

@@ -146,7 +146,7 @@ INLINE bool meets_conditions(struct bpf_perf_event_data *tick, struct task_struc
     }
     if (settings.unsampled_pid && (visible_id(task) == settings.unsampled_pid || visible_id(task->group_leader) == settings.unsampled_pid))
         return 0;
-    if (settings.unsampled_interrupts && settings.unsampled_interrupts & (tick->regs.flags & INTERRUPTS_ON ? 2 : 1))
+    if (settings.unsampled_interrupts && settings.unsampled_interrupts & (has_interrupts_on(tick) ? 2 : 1))
         return 0;
     FORGET_BOUNDS(priority);
     return !(settings.unsampled_policies >> task->policy & 1) && priority < PRIORITIES && !settings.unsampled_priorities[priority];

@@ -97,11 +97,10 @@ INLINE void send_stack(void *context, enum moment moment, u32 subject, bool in_i
     bool is_first = 0, is_lost = 0;
     bool may_read = moment == WAKING_UP || !settings.follow || may_read_memory_of(task);
     if (settings.user_stacks && may_read && !in_interrupt && task->mm && (head->tid = visible_id(task))) {
-        struct pt_regs *registers = bpf_task_pt_regs(task);
         head->pid = visible_id(task->group_leader);
-        bpf_probe_read_kernel(head->registers, sizeof head->registers, registers);
+        u64 sp = copy_user_registers(head->registers, task);
         if (moment != SAMPLED || settings.sample_callers)
-            copy_user_stack(index, registers->sp);
+            copy_user_stack(index, sp);
         is_first = is_first_of(task->tgid);
         is_lost = send_python_calls(index, head->time);
     } else {

@@ -33,7 +33,7 @@ int survey(struct bpf_iter__task *context)
     if (settings.kernel_stacks)
         bpf_get_task_stack(task, waiter->kernel, sizeof waiter->kernel, 0);
     if (task->mm && may_read_memory_of(task))
-        bpf_probe_read_kernel(waiter->registers, sizeof waiter->registers, bpf_task_pt_regs(task));
+        copy_user_registers(waiter->registers, task);
     else
         __builtin_memset(waiter->registers, 0, sizeof waiter->registers);
     bpf_seq_write(context->meta->seq, waiter, sizeof *waiter);

@@ -2,7 +2,7 @@
  *
  * The functions are not static, and keep their state in the draft, so the verifier walks each once. */
 #pragma once
-#include "layout.h"
+#include "arch.h"
 
 #define PAGE 4096
 /* How far up it looks. A buffer that has never been written takes up no pages. */
@@ -63,14 +63,14 @@ __attribute__((noinline)) int copy_pages(u32 index, u64 from, u64 end)
 
 INLINE u64 stack_end(struct task_struct *task, u64 sp)
 {
-    /* The main thread's stack starts where the kernel says. Thread libraries put the block that
-     * FS points to just above the others. */
-    u64 in_main = task->mm->start_stack - sp, in_thread = task->thread.fsbase - sp;
+    /* The main thread's stack starts where the kernel says. Thread libraries put their own
+     * block just above the others. */
+    u64 in_main = task->mm->start_stack - sp, in_thread = thread_pointer(task) - sp;
     u64 nearest = in_main < in_thread ? in_main : in_thread;
     return nearest < MAX_STACK_BYTES ? sp + nearest : ~0ULL;
 }
 
-/* The saved context lies this far under the processor's state, which is aligned to 64 bytes. */
+/* On x86-64, the saved context lies this far under the processor's state, which is aligned to 64 bytes. */
 #define CONTEXT_STACK 432
 #define CONTEXT_SP 144
 #define MAX_STATE_BYTES (12 << 10)
@@ -98,7 +98,8 @@ INLINE void copy_user_stack(u32 index, u64 sp)
     u64 base = task->sas_ss_sp, size = task->sas_ss_size;
     if (sp - base < size) {
         copy_pages(index, sp, base + size);
-        copy_under_signal(index, base, size);
+        if (IS_X86)
+            copy_under_signal(index, base, size);
     } else {
         copy_pages(index, sp, stack_end(task, sp));
     }

@@ -28,9 +28,7 @@ const _: () = assert!(object_kind::COUNT == 11);
 pub(super) const SURVEY: &str = "survey";
 
 pub(super) fn are_wanted(needs: &Needs) -> bool {
-    // The programs read x86-64's registers.
-    cfg!(target_arch = "x86_64")
-        && needs.subscriptions.iter().any(|wanted| wanted.origin.facility() == FACILITY)
+    needs.subscriptions.iter().any(|wanted| wanted.origin.facility() == FACILITY)
 }
 
 pub(super) struct Objects {

@@ -1,0 +1,91 @@
+/* What differs between x86-64 and arm64. One object serves both: the loader settles IS_X86, and the
+ * verifier drops the other's code. */
+#pragma once
+#include "layout.h"
+
+#define IS_X86 FIELD_EXISTS(((struct pt_regs *)0)->orig_ax)
+
+/* Words of arm64's pt_regs. */
+enum { ARM64_SP = 31, ARM64_PC, ARM64_PSTATE, ARM64_FIRST_ARGUMENT, ARM64_CALL };
+enum { ARM64_32_BIT = 0x10, ARM64_INTERRUPTS_OFF = 0x80, X86_INTERRUPTS_ON = 0x200, X86_REGISTERS = 21 };
+#define X86_IN_32_BIT_CALL 0x2 /* in the thread's status */
+
+/* For a program's own context. */
+#define INSTRUCTION_OF(registers) (IS_X86 ? (registers)->ip : ((volatile u64 *)(registers))[ARM64_PC])
+
+INLINE bool has_interrupts_on(struct bpf_perf_event_data *tick)
+{
+    if (IS_X86)
+        return tick->regs.flags & X86_INTERRUPTS_ON;
+    return !(((volatile u64 *)tick)[ARM64_PSTATE] & ARM64_INTERRUPTS_OFF);
+}
+
+/* Returns the stack pointer. */
+INLINE u64 copy_user_registers(u64 to[REGISTERS], struct task_struct *task)
+{
+    struct pt_regs *registers = bpf_task_pt_regs(task);
+    if (IS_X86) {
+        bpf_probe_read_kernel(to, X86_REGISTERS * sizeof *to, registers);
+        return registers->sp;
+    }
+    bpf_probe_read_kernel(to, REGISTERS * sizeof *to, registers);
+    return to[ARM64_SP];
+}
+
+/* It points to the thread library's own block on x86-64, and just above that on arm64. */
+INLINE u64 thread_pointer(struct task_struct *task)
+{
+    if (IS_X86)
+        return task->thread.fsbase;
+    COMPILER_BARRIER();
+    return task->thread.uw.tp_value;
+}
+
+INLINE bool is_pthread_self(struct task_struct *task, u64 id)
+{
+    return thread_pointer(task) - id <= (IS_X86 ? 0 : 4096);
+}
+
+/* How a thread entered the kernel. */
+struct entry {
+    int number;    /* of its system call, or negative for an exception or an interrupt */
+    bool is_over;  /* whether the call has its result */
+    bool is_32_bit;
+    u32 arguments[3];
+};
+
+INLINE struct entry entry_of(struct task_struct *task)
+{
+    struct pt_regs *registers = bpf_task_pt_regs(task);
+    if (!IS_X86) {
+        u64 first[3], last[3];
+        bpf_probe_read_kernel(first, sizeof first, registers);
+        bpf_probe_read_kernel(last, sizeof last, (u64 *)registers + ARM64_PSTATE);
+        /* The result replaces the first argument, of which the kernel keeps a copy. */
+        return (struct entry){last[2], first[0] != last[1], last[0] & ARM64_32_BIT, {first[0], first[1], first[2]}};
+    }
+    /* The result replaces -ENOSYS. */
+    struct entry entry = {registers->orig_ax, (int)registers->ax != -ENOSYS, task->thread_info.status & X86_IN_32_BIT_CALL};
+    if (entry.is_32_bit) {
+        entry.arguments[0] = registers->bx, entry.arguments[1] = registers->cx;
+        COMPILER_BARRIER();
+    } else {
+        entry.arguments[0] = registers->di, entry.arguments[1] = registers->si;
+    }
+    entry.arguments[2] = registers->dx;
+    return entry;
+}
+
+/* For a thread in futex: the whole of its address, and whether it has a timeout. */
+INLINE u64 futex_of(struct task_struct *task, u8 *is_timed)
+{
+    struct pt_regs *registers = bpf_task_pt_regs(task);
+    if (IS_X86) {
+        *is_timed = registers->r10 != 0;
+        return registers->di;
+    }
+    u64 arguments[4];
+    bpf_probe_read_kernel(arguments, sizeof arguments, registers);
+    *is_timed = arguments[3] != 0;
+    return arguments[0];
+}

@@ -91,8 +91,10 @@ pub struct WaitObject {
     pub can_give_up: bool,
     /// Whether the waker woke all who wait on the futex, and not just one.
     pub is_broadcast: bool,
+    /// Whether it is a real-time thread, whose waker has a lower priority and was lent none.
+    pub outranks_waker: bool,
     /// Unused.
-    pub padding: [u8; 4],
+    pub padding: [u8; 3],
 }
 
 fn origin(name: &str) -> Origin {

@@ -147,7 +147,10 @@ impl<'a> Cause<'a> {
             return "a stop-the-world pause".into();
         }
         if matches!(root, Root::Quota | Root::IdleCpu) || last.step.state == Some(State::Stopped) {
-            let cgroup = self.tables.cgroup(last).map(|path| format!(" in cgroup {path}"));
+            let cgroup = self
+                .tables
+                .cgroup(last)
+                .map(|path| format!(" in {}", crate::wording::cgroup(path)));
             return activity.to_owned() + &cgroup.unwrap_or_default();
         }
         let place = stable_function(self.frames()).map(|function| format!(" in {function}"));

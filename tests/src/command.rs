@@ -22,11 +22,28 @@ pub fn skip(why: &str) {
     .unwrap();
 }
 
+fn package_of(program: &str) -> &str {
+    match program.rsplit('/').next().unwrap_or_default() {
+        "c++" => "g++",
+        "go" => "golang-go",
+        "java" | "javac" => "openjdk-17-jdk-headless",
+        "losetup" => "mount",
+        "node" => "nodejs",
+        "perf" => "linux-perf",
+        "postgres" => "postgresql-15",
+        "promtool" => "prometheus",
+        "unshare" => "util-linux",
+        "ip" => "iproute2",
+        "xz" => "xz-utils",
+        same => same,
+    }
+}
+
 /// Whether a program is there. If not, the test is [skipped](skip).
 pub fn is_installed(program: &str) -> bool {
     let is_there = Command::new(program).arg("--version").output().is_ok();
     if !is_there {
-        skip(&format!("{program} is not installed"));
+        skip(&format!("{program} is not installed; Debian has it in {}", package_of(program)));
     }
     is_there
 }

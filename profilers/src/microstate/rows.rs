@@ -185,6 +185,7 @@ struct TotalsRow {
 #[derive(Serialize)]
 struct ThrottledRow<'a> {
     cgroup: &'a str,
+    owner: String,
     total_ns: Nanos,
     #[serde(flatten)]
     window: Window,
@@ -193,7 +194,8 @@ struct ThrottledRow<'a> {
 static THROTTLED: RowType = RowType::sentence(
     "throttled",
     &[
-        Column::label("cgroup").titled("the CPU quota of cgroup "),
+        Column::label("cgroup"),
+        Column::label("owner").titled("the CPU quota of "),
         Column::duration("total_ns").titled(" held threads back for ").formatted(Format::Rounded),
         WINDOW,
     ],
@@ -337,7 +339,7 @@ impl Sums {
         for (cgroup, &total_ns) in &self.throttled {
             context.report(Report::Row(Row::of(
                 &THROTTLED,
-                &ThrottledRow { cgroup, total_ns, window },
+                &ThrottledRow { cgroup, owner: crate::wording::cgroup(cgroup), total_ns, window },
             )?));
         }
         Ok(())

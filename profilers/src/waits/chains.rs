@@ -203,6 +203,8 @@ pub(crate) struct Node {
     pub(crate) had_queue: bool,
     /// Whether a wakeup on its futex woke several threads at once.
     pub(crate) was_broadcast: bool,
+    /// Whether some waiter was a real-time thread, and its waker a lesser one.
+    pub(crate) outranked_waker: bool,
     /// The process whose stop-the-world pause this step or an earlier one waits for.
     pub(crate) pause: Option<Pid>,
     /// An even choice among the samples of running code.
@@ -354,6 +356,7 @@ impl Chains {
             objects: Vec::new(),
             had_queue: false,
             was_broadcast: false,
+            outranked_waker: false,
             pause,
             recent_children: [None; FEW],
             samples: Vec::new(),

@@ -36,6 +36,7 @@ pub(crate) struct Clue {
     pub(crate) role: Role,
     pub(crate) in_request: bool,
     pub(crate) is_broadcast: bool,
+    pub(crate) outranks_waker: bool,
 }
 
 impl Clue {
@@ -73,7 +74,14 @@ impl Objects {
         });
         // Clients come from too many places to keep apart.
         let place = if role == Role::Request { PlaceKey::default() } else { self.place_key(place) };
-        Clue { object, place, role, in_request, is_broadcast }
+        Clue {
+            object,
+            place,
+            role,
+            in_request,
+            is_broadcast,
+            outranks_waker: fields.outranks_waker,
+        }
     }
 
     pub(super) fn place_key(&mut self, place: &[u8]) -> PlaceKey {

@@ -242,6 +242,13 @@ fn remarks(ranking: &Ranking, culprit: &Culprit, subject: &Subject) -> Vec<Strin
             _,
         ) => all.extend(name_of_root(root, &last.step).map(|why| format!("the cause is {why}"))),
         (Root::Runqueue, _) => {
+            let mut steps = culprit.counted().flat_map(|chain| ranking.steps(chain));
+            all.extend(steps.find(|node| node.outranked_waker && node.step.evidence == Evidence::Lock).map(|node| {
+                format!(
+                    "this is priority inversion: {} is real-time, and the lock's holder has a lower priority; PTHREAD_PRIO_INHERIT would lend it that",
+                    who(&node.members)
+                )
+            }));
             let idle = sum(|chain| chain.leaf.beside_idle_cpu);
             if idle >= NOTABLE_IDLENESS.max(Nanos(total.0 / 4)) {
                 all.push(format!("another CPU was idle for {} of that time", percent(idle, total)));

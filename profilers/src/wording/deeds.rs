@@ -72,7 +72,7 @@ pub(crate) fn deed(
         (Root::Net, Evidence::Input) => format!("{who} waited for a client to send more"),
         (Root::Net, _) => format!("{who} waited for the network"),
         (Root::Quota, _) => match tables.cgroup(node) {
-            Some(path) => format!("the CPU quota of cgroup {path} held back {who}"),
+            Some(path) => format!("the CPU quota of {} held back {who}", super::cgroup(path)),
             None => format!("a cgroup's CPU quota held back {who}"),
         },
         (Root::IdleCpu, _) => format!("a CPU quota, most likely, kept {who} off an idle CPU"),

@@ -1,5 +1,6 @@
 //! How reports speak of the [wait graph](crate::waits)'s threads, activities, objects and shares.
 
+mod cgroups;
 mod deeds;
 mod steps;
 
@@ -11,6 +12,7 @@ use rustc_hash::FxHashMap;
 
 use crate::pools;
 use crate::waits::{Evidence, Hint, Node, Object, Root, Step, UNBORN, is_goroutine};
+pub(crate) use cgroups::cgroup;
 pub(crate) use deeds::{activity, deed};
 pub(crate) use steps::{OBJECT, ObjectFields, STEP, StepFields};
 

@@ -62,7 +62,7 @@ fn the_still_picture_has_lanes_an_axis_a_legend_and_gaps() {
 /// Opens the page, runs `script` in it, and returns what that returns.
 pub(crate) fn in_browser(folder: &Folder, page: &str, script: &str) -> Option<Value> {
     if folder.run("command -v chromium").status != Some(0) {
-        skip("there is no chromium");
+        skip("chromium is not installed; Debian has it in chromium");
         return None;
     }
     let helpers = "const point = (type, time, row, more) => canvas.dispatchEvent(new (type == 'wheel' ? WheelEvent : PointerEvent)(type,

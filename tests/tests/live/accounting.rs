@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::harness::{
     Live, MILLISECOND, PROF, Running, WORKLOAD, assert_count, assert_near, finish, gated,
-    is_in_a_gap, unfinished, with_stolen,
+    is_in_a_gap, is_installed, unfinished, with_stolen,
 };
 use crate::programs::Programs;
 
@@ -257,6 +257,9 @@ fn assert_calls(rows: &Rows, function: &str, calls: u64, field: &str, micros: u6
 
 #[test]
 fn own_cpu_time_is_right_with_and_without_a_hog() {
+    if !is_installed("c++") {
+        return;
+    }
     let Some(live) = Live::take_turn("bpf") else { return };
     let (programs, mut hog) = (Programs::new(), gated("spinners 60000"));
     let line = format!("call-time -f 't_s*@{}'", timed(&programs)[0]);
@@ -274,6 +277,9 @@ fn own_cpu_time_is_right_with_and_without_a_hog() {
 
 #[test]
 fn calls_are_right_however_they_end() {
+    if !is_installed("c++") {
+        return;
+    }
     let Some(_live) = Live::take_turn("bpf") else { return };
     let programs = Programs::new();
     for (program, prefix) in timed(&programs).into_iter().zip(["", "shop::"]) {
@@ -309,6 +315,9 @@ fn calls_are_right_however_they_end() {
 
 #[test]
 fn call_time_attaches_and_replays() {
+    if !is_installed("c++") {
+        return;
+    }
     let Some(_live) = Live::take_turn("bpf") else { return };
     let programs = Programs::new();
     let (process, path) = (
@@ -340,6 +349,9 @@ fn call_time_attaches_and_replays() {
 
 #[test]
 fn call_time_refuses_what_it_cannot_do() {
+    if !is_installed("c++") {
+        return;
+    }
     let programs = Programs::new();
     let program = &timed(&programs)[0];
     programs.shell("echo x >note; objcopy --add-section .go.buildinfo=note c go");

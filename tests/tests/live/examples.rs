@@ -5,7 +5,7 @@ use std::process::Command;
 use prof_tests::plugins::ROOT;
 use prof_tests::system::Owned;
 
-use crate::harness::{Live, PROF, finish};
+use crate::harness::{Live, PROF, finish, is_installed};
 use crate::programs::Programs;
 
 /// Each without the remark beside it.
@@ -20,6 +20,9 @@ fn examples(subcommand: &str) -> Vec<String> {
 #[test]
 fn every_help_has_examples_and_they_run() {
     let Some(_live) = Live::take_turn("bpf") else { return };
+    if !["c++", "make", "/usr/bin/python3"].into_iter().all(is_installed) {
+        return;
+    }
     let folder = Programs::new();
     folder.shell(&format!(
         "c++ -O2 -fno-optimize-sibling-calls {ROOT}/tests/programs/server.cc -o server; ln -s {ROOT}/docs docs; touch x; \

@@ -29,6 +29,7 @@ mod accounting;
 mod cgroups;
 mod chaining;
 mod command_line;
+mod containers;
 mod counter;
 mod counting;
 mod cpus;

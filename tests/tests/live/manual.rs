@@ -302,7 +302,10 @@ fn pages() -> Vec<Page> {
 #[test]
 fn every_command_runs_and_prints_what_is_shown() {
     let Some(_live) = Live::take_turn("bpf") else { return };
-    if !["curl", "jq", "make", "perf", "python3", "tmux"].into_iter().all(is_installed) {
+    if !["curl", "jq", "make", "perf", "python3", "tmux", "/usr/lib/postgresql/15/bin/postgres"]
+        .into_iter()
+        .all(is_installed)
+    {
         return;
     }
     if TestCgroup::with_quota(20_000).is_none() {

@@ -7,7 +7,7 @@ use prof_tests::{Rows, number};
 use serde_json::{Value, json};
 
 use crate::cgroups::TestCgroup;
-use crate::harness::{Live, MILLISECOND, PROF, assert_near, finish, skip};
+use crate::harness::{Live, MILLISECOND, PROF, assert_near, finish, is_installed, skip};
 use crate::programs::Programs;
 
 on_both_backends!(@one plugin: a_lock_whose_holder_sleeps a_deadlock);
@@ -142,6 +142,9 @@ fn fsync_in_a_loop(live: &Live) {
 }
 
 fn a_parallel_build_with_a_slow_serial_step(live: &Live) {
+    if !is_installed("make") {
+        return;
+    }
     let makefile = "all: c1 c2 c3 c4\nc%: serial\n\t./planted step 20\nserial: a1 a2 a3 a4 a5 a6 a7 a8\n\t./planted step 500\na%:\n\t./planted step 40\n";
     let rows = explain(live, "", &format!("printf %s '{makefile}' > Makefile && exec make -sj4"));
     let cause = first_cause(&rows, &["make child", "step running compute"], "running");
@@ -194,4 +197,22 @@ fn a_default_answer_fits_in_40_lines_and_a_recording_gives_it_too() {
     let words = ["running   compute", "victim[", "for the lock locks", "want_lock ← victim"];
     assert!(cause.is_some_and(|text| words.iter().all(|it| text.contains(it))), "{replayed:?}");
     assert!(!replayed.stderr.contains("prof record"), "{replayed:?}");
+}
+
+#[test]
+fn priority_inversion_is_named_unless_the_lock_lends_priority() {
+    let Some(_live) = Live::take_turn("bpf") else { return };
+    let (programs, cpu) = (Programs::new(), allowed_cpus()[1].to_string());
+    let program = programs.build("inverted", "inverted", "");
+    let why = |more: &[&str]| {
+        finish(
+            Command::new(PROF)
+                .args(["why", "--all", "--", "taskset", "-c", &cpu, &program])
+                .args(more),
+        )
+        .stdout
+    };
+    let (plain, lending) = (why(&[]), why(&["inherit"]));
+    assert!(plain.contains("this is priority inversion: high["), "{plain}");
+    assert!(lending.contains("middle[") && !lending.contains("inversion"), "{lending}");
 }

@@ -182,6 +182,7 @@ impl Walk<'_> {
             let time = self.weight(span);
             let node = self.chains.node_mut(node);
             node.was_broadcast |= past.clue.is_broadcast;
+            node.outranked_waker |= past.clue.outranks_waker;
             node.add_object(past.clue.object, self.objects, thread.serial, time);
         }
     }

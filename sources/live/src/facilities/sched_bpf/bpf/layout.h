@@ -371,7 +371,8 @@ struct object {
     u8 is_timed;
     u8 is_accepted;
     u8 is_broadcast;
-    u8 padding[4];
+    u8 outranks_waker;
+    u8 padding[3];
     struct inet_ends ends;
     u32 inodes[2]; /* a Unix socket's, then its peer's */
     u32 name_bytes;

@@ -16,6 +16,7 @@ struct route {
     enum role role;
     enum call_use use;   /* the waker's */
     bool is_broadcast;
+    int priority;        /* that of a thread that called futex, or 0 */
 };
 
 INLINE struct route route_of(struct task_struct *current, enum waker context)
@@ -30,6 +31,7 @@ INLINE struct route route_of(struct task_struct *current, enum waker context)
         route.waker = (struct sender){current->pid, current->tgid};
         route.use = call.use;
         route.is_broadcast = call.use == USES_FUTEX && call.arguments[2] > 1;
+        route.priority = call.use == USES_FUTEX ? current->prio : 0;
         route.file = file_in_use(current, &call);
         struct sock *own = route.file ? socket_of(route.file) : 0;
         /* A segment that found its socket busy is delivered by the thread that was using it. */
@@ -77,6 +79,7 @@ INLINE void send_object(struct ring *ring, u32 cpu, struct task_struct *task, st
             describe_file(cpu + 1, (u64)route->file, route->use == READS ? WRITES : READS);
     }
     object->is_broadcast = route->is_broadcast;
+    object->outranks_waker = task->prio < FIRST_FAIR_PRIORITY && task->prio < route->priority;
     object->cpu = cpu;
     object->tid = visible_id(task);
     object->pid = visible_id(task->group_leader);

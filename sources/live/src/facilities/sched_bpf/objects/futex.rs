@@ -16,6 +16,12 @@ const MUTEX_KINDS: u32 = 0x3f3;
 /// How many words [`owner`] looks at, from the futex on.
 pub(super) const WORDS: usize = 5;
 
+/// Whether the lock's holder runs at its waiter's priority.
+pub(super) fn lends_priority(object: &Object) -> bool {
+    let inheriting = [libc::FUTEX_LOCK_PI, libc::FUTEX_LOCK_PI2, libc::FUTEX_WAIT_REQUEUE_PI];
+    inheriting.contains(&command(object))
+}
+
 pub(super) fn is_private(object: &Object) -> bool {
     object.operation.cast_signed() & libc::FUTEX_PRIVATE_FLAG != 0
 }

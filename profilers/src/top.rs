@@ -215,7 +215,7 @@ impl Top {
         Some(())
     }
 
-    /// As `printkey=` has it, or else as its field is usually shown.
+    /// As `printkey=` has it, or else by its name, or as an address.
     fn shown(&self, key: &Scalar, context: &Context) -> Scalar {
         let selectors = self.selection.selectors();
         let printed = selectors.iter().find_map(|one| one.expression(Attribute::PrintKey));
@@ -224,7 +224,10 @@ impl Top {
                 (Operand::Field(field), Scalar::Number(number)) => {
                     match (field.name_of(*number), field.ty) {
                         (Some(name), _) => Some(Scalar::Text(name.into())),
-                        (None, FieldType::Integer(integer)) if integer.hex => {
+                        // The kernel prints every argument of a system call so, even a size.
+                        (None, FieldType::Integer(integer))
+                            if integer.hex && integer.bits(*number) >> 32 != 0 =>
+                        {
                             Some(Scalar::Text(format!("{:#x}", integer.bits(*number))))
                         }
                         _ => None,

@@ -13,6 +13,7 @@ source tests/vm/debian.sh
 kernel_folder() {
     local suite=bookworm architecture=amd64 package
     case $1 in
+    5.10) suite=bullseye package=linux-image-cloud-amd64 ;;
     6.1) package=linux-image-cloud-amd64 ;;
     6.1-rt) package=linux-image-rt-amd64 ;;
     6.12) suite=trixie package=linux-image-cloud-amd64 ;;

@@ -285,7 +285,8 @@ fn mistakes_in_events_are_named(live: &Live) {
     trace("*:*").assert_failed(1, &["at most 1024"]);
     trace("sched:sched_switch/pid==1/")
         .assert_failed(1, &["prev_pid, prev_prio", "\n                     ^"]);
-    trace("sched:sched_switch//top-by=pid/").assert_failed(2, &["no attribute \"top-by=pid\""]);
+    trace("sched:sched_switch//top-at=pid/").assert_failed(2, &["no attribute \"top-at=pid\""]);
+    trace("sched:sched_switch//top-by=pid/").assert_failed(1, &["top-by=, which is for top"]);
     trace("task-state/--nope/").assert_failed(2, &["task-state as a source", "--nope"]);
     let run = live.run("trace -e syscalls:sys_enter_reboot", "true");
     assert!(

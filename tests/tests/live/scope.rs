@@ -67,7 +67,14 @@ fn exec_from_a_second_thread_mixes_nothing_up(live: &Live) {
     ] {
         let pid = rows.of("account").only()["tid"].clone();
         assert_eq!(rows.of("state"), rows.of("state").with("tid", pid.clone()).with("pid", pid));
-        assert_stays(&rows, &rows.with("comm", "workload"), "S", 5..=5);
+        // A stay that a hidden switch cuts short is reported under the name that its thread had then.
+        let cut_early = rows.of("unfinished").with("comm", "second");
+        assert_stays(
+            &rows,
+            &Rows([rows.with("comm", "workload").0, cut_early.0].concat()),
+            "S",
+            5..=5,
+        );
         assert_stays(&rows, &rows.with("comm", "first"), "S", 1..=1);
         assert!(rows.of("open").0.is_empty());
     }

@@ -54,7 +54,7 @@ fn sums_agree_with_perf_stat(live: &Live) {
     assert_eq!((table.sum("n"), table.sum("bytes")), (writes, 182_800));
     for (profiler, row) in [("hrcount", "counts"), ("stat", "counter")] {
         let rows = live
-            .run(&format!("{profiler} -e {WRITES} --period 5ms"), &format!("{COPIES}; sleep 0.05"))
+            .run(&format!("{profiler} -e {WRITES} --period 10ms"), &format!("{COPIES}; sleep 0.12"))
             .rows()
             .of(row);
         let counts = rows.only()["counts"].as_array().unwrap();

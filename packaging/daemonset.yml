@@ -31,6 +31,7 @@ spec:
             # SYS_ADMIN, and allow privilege escalation, without which Kubernetes refuses that one.
             capabilities:
               drop: [ALL]
+              # Before Linux 5.11, add SYS_RESOURCE.
               add: [BPF, PERFMON, SYS_PTRACE, DAC_READ_SEARCH, SYSLOG, SYS_NICE]
             seccompProfile: { type: RuntimeDefault }
             # The default profile keeps it from reading processes that have another.

@@ -42,8 +42,10 @@ fn dispatch() -> Result<u8> {
         check(&plugins)?;
     }
     match action.unwrap_or_else(|error| error.exit()) {
-        Action::Doctor(format) => {
-            let diagnosis = doctor::examine();
+        Action::Doctor { format, btf } => {
+            let mut settings = prof_sources::Settings::default();
+            settings.btf = btf;
+            let diagnosis = doctor::examine_with(&settings);
             print_reports(&diagnosis.reports()?, format)?;
             Ok((!diagnosis.can_trace()).into())
         }

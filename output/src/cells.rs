@@ -123,7 +123,10 @@ fn share(parts: Option<&Map<String, Value>>, wanted: &str) -> String {
 pub(crate) fn plain(value: &Value) -> String {
     match value {
         Value::String(text) => harmless(text).into(),
-        Value::Array(values) => values.iter().map(plain).collect::<Vec<_>>().join(", "),
+        Value::Array(values) => {
+            let parts: Vec<_> = values.iter().map(plain).collect();
+            parts.join(if parts.iter().any(|part| part.contains(", ")) { "; " } else { ", " })
+        }
         _ => harmless(&value.to_string()).into(),
     }
 }

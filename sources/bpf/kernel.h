@@ -32,9 +32,10 @@ typedef _Bool bool;
 #define COMPILER_BARRIER() asm volatile("" ::: "memory")
 /* Keeps the compiler from dropping a bounds check that only the verifier needs. */
 #define FORGET_BOUNDS(variable) asm volatile("" : "+r"(variable))
-enum { FIELD_OFFSET = 0, FIELD_SIZE = 1, FIELD_LEFT_SHIFT = 4 };
+enum { FIELD_OFFSET = 0, FIELD_SIZE = 1, FIELD_LEFT_SHIFT = 4, TYPE_SIZE = 1 };
 #define FIELD_EXISTS(field) __builtin_preserve_field_info(field, 2)
 #define OFFSET_OF(type, field) __builtin_preserve_field_info(((type *)0)->field, FIELD_OFFSET)
+#define IS_X86 FIELD_EXISTS(((struct pt_regs *)0)->orig_ax)
 
 enum { MAP_HASH = 1, MAP_ARRAY = 2, MAP_PERF_EVENT_ARRAY = 4, MAP_LRU_HASH = 9, MAP_RINGBUF = 27, MAP_TASK_STORAGE = 29 };
 enum { MAP_NO_PREALLOC = 1, MAP_MMAPABLE = 1 << 10, STORAGE_CREATE = 1 };
@@ -47,6 +48,7 @@ enum {
     TASK_TRACED = 0x8,
     TASK_PARKED = 0x40,
     TASK_DEAD = 0x80,
+    TASK_WAKING = 0x200,
     TASK_NOLOAD = 0x400,
     TASK_RTLOCK_WAIT = 0x1000,
     TASK_FROZEN = 0x8000,
@@ -59,6 +61,7 @@ enum {
     PF_FROZEN = 0x10000, /* until Linux 6.1, which has a state for it and leaves the bit unused */
 };
 #define ENOSYS 38
+#define ONLY_IF_ABSENT 1 /* for an update of a map */
 #define SIGNAL_GROUP_EXIT 0x4
 #define RWSEM_HAS_WAITERS 0x2
 #define RWSEM_READER_OWNED 0x1
@@ -84,7 +87,17 @@ enum {
 struct ns_common {
     u32 inum;
 };
+struct xa_node {
+    u8 shift;
+    void *slots[64];
+};
+struct idr {
+    struct {
+        void *xa_head;
+    } idr_rt;
+};
 struct pid_namespace {
+    struct idr idr;
     struct ns_common ns;
 };
 struct upid {
@@ -93,6 +106,9 @@ struct upid {
 };
 struct pid {
     u32 level;
+    struct {
+        void *first;
+    } tasks[1];
     struct upid numbers[1];
 };
 
@@ -234,6 +250,8 @@ struct bio {
     struct bvec_iter bi_iter;
 };
 struct gendisk {
+    int major;
+    int first_minor;
     struct block_device *part0;
 };
 struct request_queue {
@@ -296,6 +314,9 @@ struct task_struct {
     struct task_struct *group_leader;
     struct task_struct *real_parent;
     struct pid *thread_pid;
+    struct {
+        void *next;
+    } pid_links[1];
     struct css_set *cgroups;
     struct mm_struct *mm;
     struct files_struct *files;
@@ -323,6 +344,7 @@ static long (*const bpf_map_update_elem)(void *map, const void *key, const void 
 static long (*const bpf_map_delete_elem)(void *map, const void *key) = (void *)3;
 static u64 (*const bpf_ktime_get_ns)(void) = (void *)5;
 static u32 (*const bpf_get_smp_processor_id)(void) = (void *)8;
+static u64 (*const bpf_get_current_task)(void) = (void *)35;
 static long (*const bpf_get_stack)(void *context, void *to, u32 size, u64 flags) = (void *)67;
 static long (*const bpf_probe_read_user)(void *to, u32 size, u64 from) = (void *)112;
 static long (*const bpf_probe_read_kernel)(void *to, u32 size, const void *from) = (void *)113;

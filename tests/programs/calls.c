@@ -1,4 +1,4 @@
-/* System calls that are hard to pair or to name. Needs no library but C's, and x86-64. */
+/* System calls that are hard to pair or to name. Needs no library but C's. */
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
@@ -33,9 +33,14 @@ int main(void)
      * kills the child. */
     int status;
     if (!fork()) {
+#ifdef __x86_64__
         long number = 47;
         __asm__ volatile("int $0x80" : "+a"(number) : : "r8", "r9", "r10", "r11");
         _exit(0);
+#else
+        /* Only a 32-bit program has that table here. */
+        raise(SIGKILL);
+#endif
     }
     wait(&status);
     dprintf(1, "{\"type\":\"truth\",\"calls_32_bit\":%d}\n", status == 0);

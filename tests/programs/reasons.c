@@ -323,6 +323,13 @@ static void map_once(void) { mmap(NULL, 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONY
     static void in_##name(void) { prepare, wait; }
 #define AGAIN(work) for (int round = 0; round < 5; round++) MUST(work)
 
+/* Elsewhere the C library calls ppoll, which is restarted as itself. */
+#ifdef SYS_poll
+#define IF_HAS_POLL(row) row
+#else
+#define IF_HAS_POLL(row)
+#endif
+
 static int second;
 #define ROWS(ROW)                                                                                  \
     ROW(WAIT, futex, futex, 0, syscall(SYS_futex, &word, FUTEX_WAIT, 0, NULL))                     \
@@ -343,7 +350,7 @@ static int second;
     ROW(WAIT, poll, epoll, epoll_set(), epoll_wait(it, (void *)block, 1, -1))                      \
     ROW(WAIT, poll, io_uring, uring(), syscall(SYS_io_uring_enter, it, 0, 1, IORING_ENTER_GETEVENTS, NULL, 0)) \
     ROW(WAIT, poll, idle_aio, aio_context(), syscall(SYS_io_getevents, it, 1, 1, block, NULL))     \
-    ROW(UNNAMED, poll, resumed_poll, restart_soon(), poll(NULL, 0, 1000000))                       \
+    IF_HAS_POLL(ROW(UNNAMED, poll, resumed_poll, restart_soon(), poll(NULL, 0, 1000000)))          \
     ROW(WAIT, pipe, read_pipe, empty_pipe(), IGNORED(read(it, block, 1)))                          \
     ROW(WAIT, pipe, write_pipe, full_pipe(), IGNORED(write(it, block, BLOCK)))                     \
     ROW(WAIT, pipe, open_fifo, MUST(mkfifo(row_name, 0600)), open(row_name, O_RDONLY))             \

@@ -19,6 +19,8 @@ kernel_folder() {
     6.12) suite=trixie package=linux-image-cloud-amd64 ;;
     newest) suite=trixie-backports package=linux-image-cloud-amd64 ;;
     arm64) architecture=arm64 package=linux-image-cloud-arm64 ;;
+    arm64-5.10) suite=bullseye architecture=arm64 package=linux-image-cloud-arm64 ;;
+    arm64-16k) suite=trixie architecture=arm64 package=linux-image-arm64-16k ;;
     *) echo "there is no kernel $1" >&2 && exit 2 ;;
     esac
     package=$(debian_apt $suite $architecture apt-cache depends $package | awk '/Depends: linux-image/ { print $2; exit }')
@@ -67,7 +69,7 @@ boot() {
     local folder machine=(qemu-system-x86_64 -cpu Nehalem) console=ttyS0
     folder=$(kernel_folder "$1")
     # This processor signs return addresses, by a quicker method than the standard one.
-    [ "$1" != arm64 ] || { machine=(qemu-system-aarch64 -machine virt -cpu max,pauth-impdef=on,sve=off) console=ttyAMA0; }
+    [[ $1 != arm64* ]] || { machine=(qemu-system-aarch64 -machine virt -cpu max,pauth-impdef=on,sve=off) console=ttyAMA0; }
     rm -f "$work/disk"
     mke2fs -q -t ext4 -d "$root" "$work/disk" 3G >/dev/null
     # The guest's clock counts its instructions, so the host's load changes nothing there. One thread

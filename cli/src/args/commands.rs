@@ -218,6 +218,10 @@ backend works.
 Example:
   prof doctor")]
 pub(super) struct DoctorArgs {
+    /// Take the running kernel's types from this file, for a kernel that was built without BTF
+    #[arg(long, value_name = "FILE")]
+    pub(super) btf: Option<PathBuf>,
+
     /// The format of the report
     #[arg(long, value_enum, default_value_t)]
     pub(super) format: Format,

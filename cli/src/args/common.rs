@@ -138,6 +138,16 @@ pub(super) struct Common {
     #[arg(long, value_enum, default_value_t, help_heading = "Kernel")]
     pub(super) backend: BackendChoice,
 
+    /// Take the running kernel's types from this file, for a kernel that was built without BTF
+    #[arg(
+        id = "prof-btf",
+        long = "prof-btf",
+        value_name = "FILE",
+        conflicts_with = "input",
+        help_heading = "Kernel"
+    )]
+    pub(super) btf: Option<PathBuf>,
+
     /// Buffer size for each CPU, rounded up to a power of two
     #[arg(short = 'm', long, value_name = "PAGES", value_parser = value_parser!(u32).range(1..=MAX_PAGES), help_heading = "Kernel")]
     pub(super) mmap_pages: Option<u32>,

@@ -15,6 +15,7 @@ mod usdt;
 mod values;
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 
 use clap::FromArgMatches;
 use clap::error::ErrorKind;
@@ -35,7 +36,10 @@ use usdt::UsdtArgs;
 
 pub(crate) enum Action {
     Diff(Box<DiffArgs>),
-    Doctor(Format),
+    Doctor {
+        format: Format,
+        btf: Option<PathBuf>,
+    },
     /// A trailing `help` asks for the fields of these events.
     Fields(Vec<EventList>),
     Generate(GenerateArgs),
@@ -70,7 +74,10 @@ pub(crate) fn parse(arguments: impl IntoIterator<Item = OsString>) -> Result<Act
         "incidents" => return IncidentsArgs::from_arg_matches(matches).map(Action::Incidents),
         "usdt" => return UsdtArgs::from_arg_matches(matches).map(Action::Usdt),
         "guard" => Subcommand::Guard(FromArgMatches::from_arg_matches(matches)?),
-        "doctor" => return Ok(Action::Doctor(DoctorArgs::from_arg_matches(matches)?.format)),
+        "doctor" => {
+            let DoctorArgs { format, btf } = DoctorArgs::from_arg_matches(matches)?;
+            return Ok(Action::Doctor { format, btf });
+        }
         "generate" => return GenerateArgs::from_arg_matches(matches).map(Action::Generate),
         "list" => return Ok(Action::List(ListArgs::from_arg_matches(matches)?.pattern)),
         "plugins" => return Ok(Action::Plugins(PluginsArgs::from_arg_matches(matches)?.format)),

@@ -162,11 +162,13 @@ fn source(common: &Common, task: &Task) -> Result<Source> {
         None => LiveSource::attach(scope(common)?),
     };
     live.settings.backend = match common.backend {
-        BackendChoice::Auto => None,
+        // A file that is of no use must not be passed over in silence.
+        BackendChoice::Auto => common.btf.is_some().then_some(Backend::Bpf),
         BackendChoice::Bpf => Some(Backend::Bpf),
         BackendChoice::Perf => Some(Backend::Perf),
         BackendChoice::Switch => Some(Backend::Switch),
     };
+    live.settings.btf = common.btf.clone();
     live.settings.pages = common.mmap_pages;
     live.settings.wake_percent = common.watermark;
     if common.prometheus.is_some() && !matches!(task, Task::Guard(_)) {

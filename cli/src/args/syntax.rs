@@ -23,7 +23,7 @@ pub(super) const COMMANDS: &[&str] =
 const PER_THREAD_FLAG: &str = "perins";
 
 /// Common options that every run has by their [plain names](with_plain_name).
-const NEWEST: [&str; 4] = ["tsc", "clock-offset", "sampling-limit", "perfeval-cpus"];
+const NEWEST: [&str; 5] = ["btf", "tsc", "clock-offset", "sampling-limit", "perfeval-cpus"];
 
 pub(crate) fn command() -> Command {
     let newer = [

@@ -6,6 +6,8 @@ use std::path::Path;
 use prof_kernel::host;
 use rustix::thread::CapabilitySet;
 
+use crate::bpf::Kernel;
+use crate::facilities::sched_bpf::has_resuming_hook;
 use crate::perf::Pmu;
 use crate::system::tracefs::Tracefs;
 
@@ -39,6 +41,8 @@ pub enum Requirement {
     Kprobes,
     /// The right to set either.
     Probing,
+    /// BPF programs that read the kernel's structures directly, and have storage for each thread.
+    TypedPrograms,
 }
 
 impl Requirement {
@@ -50,8 +54,7 @@ impl Requirement {
         let may_monitor = has(CapabilitySet::SYS_ADMIN | CapabilitySet::PERFMON);
         let paranoid = || fs::read_to_string(PARANOID).ok()?.trim().parse::<i32>().ok();
         match self {
-            Self::RecentKernel => procfs::KernelVersion::current()
-                .is_ok_and(|version| (version.major, version.minor) >= (5, 18)),
+            Self::RecentKernel => Kernel::find(None).ok().is_none_or(|kernel| kernel.is_recent()),
             Self::Btf => Path::new(crate::bpf::KERNEL_TYPES).exists(),
             Self::Bpf => host::may_load_bpf(),
             // Debian's level 3 takes no notice of CAP_PERFMON.
@@ -67,8 +70,10 @@ impl Requirement {
             }
             Self::KernelNames => prof_kernel::reasons::WaitClassifier::load().is_some(),
             Self::BlockedStacks => fs::read("/proc/self/stack").is_ok(),
-            Self::ResumingHook => fs::read(crate::bpf::KERNEL_TYPES)
-                .is_ok_and(|types| crate::facilities::sched_bpf::has_resuming_hook(&types)),
+            Self::ResumingHook => {
+                Kernel::find(None).ok().is_none_or(|kernel| has_resuming_hook(&kernel))
+            }
+            Self::TypedPrograms => Kernel::find(None).is_ok_and(|kernel| kernel.is_typed),
             Self::Uprobes => Pmu::find("uprobe").is_ok(),
             Self::Kprobes => Pmu::find("kprobe").is_ok(),
             Self::Probing => has(CapabilitySet::SYS_ADMIN),
@@ -78,8 +83,11 @@ impl Requirement {
     /// What is wrong without it.
     pub fn lack(self) -> &'static str {
         match self {
-            Self::RecentKernel => "the kernel is older than 5.18",
+            Self::RecentKernel => "the kernel lacks the BPF helpers of Linux 5.10",
             Self::Btf => "the kernel has no BTF",
+            Self::TypedPrograms => {
+                "this kernel's BPF cannot count totals by itself or read strings for probes, and each event costs more"
+            }
             Self::Bpf => "prof lacks CAP_BPF and CAP_PERFMON",
             Self::Perfmon => "prof may not open perf events for whole CPUs",
             Self::OwnPerfEvents => "kernel.perf_event_paranoid is above 2",
@@ -101,8 +109,13 @@ impl Requirement {
         let grant =
             || format!("sudo setcap cap_bpf,cap_perfmon,cap_syslog+ep {}", program.display());
         match self {
-            Self::RecentKernel => "boot Linux 5.18 or later".into(),
-            Self::Btf => "boot a kernel built with CONFIG_DEBUG_INFO_BTF=y".into(),
+            Self::RecentKernel => "boot Linux 5.10 or later".into(),
+            Self::TypedPrograms => {
+                "boot Linux 5.18 or later, built with CONFIG_DEBUG_INFO_BTF=y".into()
+            }
+            Self::Btf => {
+                "prof … --btf FILE, or boot a kernel built with CONFIG_DEBUG_INFO_BTF=y".into()
+            }
             Self::Perfmon if !Self::OwnPerfEvents.is_met() => {
                 format!("{} && {}", Self::OwnPerfEvents.fix(), grant())
             }

@@ -69,7 +69,6 @@ pub(crate) struct Walk<'a> {
     pub(crate) user: &'a UserStack,
     pub(crate) code: &'a CodeMap,
     /// When the stack was taken. It is absent for another tool's, whose process cannot be read.
-    #[cfg_attr(target_arch = "aarch64", expect(dead_code, reason = "only HotSpot reads it"))]
     pub(crate) time: Option<Nanos>,
     pub(crate) with_lines: bool,
     /// Innermost first.

@@ -43,16 +43,18 @@ fn assert_split_adds_up(row: &Value, length: &str) {
 fn perf_profs_command_lines_run_unchanged(live: &Live) {
     let line = "trace -e 'task-state,page-faults/-N 10/,raw_syscalls:sys_enter,profile/-F 5000 -N 10/' --order -- cat /proc/self/maps";
     let run = finish(&mut prof(live, line));
-    let count = |name| run.stdout.matches(name).count();
+    let count = |name: &str| run.stdout.matches(name).count();
     assert!(
         run.status == Some(0)
             && count(" task-state:stay ") > 0
             && count(" raw_syscalls:sys_enter ") > 20,
         "{run:?}"
     );
+    // A count of cycles has no fixed period.
+    let period = if run.stderr.contains("by the CPU clock") { "200000 in " } else { "" };
     assert!(
         count(" page-faults:fault ") == 10
-            && (1..=10).contains(&count(" profile:sample period=200000 in ")),
+            && (1..=10).contains(&count(&format!(" profile:sample period={period}"))),
         "{run:?}"
     );
 

@@ -7,6 +7,7 @@ use prof_tests::plugins::ROOT;
 use prof_tests::system::{Owned, wait_until};
 
 use crate::harness::{Live, PROF, finish, is_installed};
+use crate::kernel::is_typed;
 use crate::programs::Programs;
 
 #[test]
@@ -16,8 +17,9 @@ fn a_guard_in_one_container_names_the_code_of_another() {
     let added = manifest.split_once("add: [").unwrap().1.split_once(']').unwrap().0;
     let paranoia: i32 =
         fs::read_to_string("/proc/sys/kernel/perf_event_paranoid").unwrap().trim().parse().unwrap();
-    let capabilities =
-        added.to_lowercase().replace(", ", ",+") + if paranoia > 2 { ",+sys_admin" } else { "" };
+    let capabilities = added.to_lowercase().replace(", ", ",+")
+        + if paranoia > 2 { ",+sys_admin" } else { "" }
+        + if is_typed() { "" } else { ",+sys_resource" };
 
     // The server is another user's, and its program is on a file system that only its own container has.
     let programs = Programs::new();

@@ -14,6 +14,7 @@ use prof_tests::{Rows, number};
 use rustix::process::Signal;
 
 use crate::harness::{Live, MILLISECOND, WORKLOAD, assert_near, gated, is_in_a_gap};
+use crate::kernel::is_too_old_for;
 
 const COUNTING: &str = "counting in the kernel";
 
@@ -23,6 +24,10 @@ impl Sink for Starter {
     fn start(&mut self, _: &mut Start) -> anyhow::Result<()> {
         Ok(self.0.send(())?)
     }
+}
+
+fn take_turn() -> Option<Live> {
+    Live::take_turn("bpf").filter(|_| !is_too_old_for("counting in the kernel"))
 }
 
 /// The rows of a root that counts, those of one that streams, and whether the kernel hid a switch.
@@ -64,7 +69,7 @@ const WORKLOADS: [&str; 4] = ["handoff 2000", "children 100", "spinners 60", "si
 
 #[test]
 fn counts_totals_and_extremes_are_exactly_those_of_the_stream() {
-    let Some(_live) = Live::take_turn("bpf") else { return };
+    let Some(_live) = take_turn() else { return };
     let mut compared = 0;
     // In `exec` two threads swap ids, so only the sum of the two is exact.
     let others = [("exec-from-thread", None), ("cycle 10", Some(allowed_cpus()[1]))];
@@ -92,7 +97,7 @@ fn counts_totals_and_extremes_are_exactly_those_of_the_stream() {
 
 #[test]
 fn each_threads_times_are_exactly_those_of_the_stream() {
-    let Some(_live) = Live::take_turn("bpf") else { return };
+    let Some(_live) = take_turn() else { return };
     for (profiler, row_type) in [("microstate --perins", "microstate"), ("oncpu", "oncpu")] {
         let mut compared = 0;
         for workload in WORKLOADS {
@@ -110,7 +115,7 @@ fn each_threads_times_are_exactly_those_of_the_stream() {
 
 #[test]
 fn the_split_of_a_long_run_goes_to_its_own_windows() {
-    let Some(live) = Live::take_turn("bpf") else { return };
+    let Some(live) = take_turn() else { return };
     let command = "exec timeout 0.9 dd if=/dev/zero of=/dev/null bs=16M";
     let output = live.run("microstate --extra -i 200ms", &format!("({command}) || true"));
     let rows = output.rows();
@@ -123,7 +128,7 @@ fn the_split_of_a_long_run_goes_to_its_own_windows() {
 
 #[test]
 fn quantiles_are_within_two_percent() {
-    let Some(_live) = Live::take_turn("bpf") else { return };
+    let Some(_live) = take_turn() else { return };
     let (counted, streamed, _) =
         side_by_side(["task-state", "task-state --filter *"], "sleep 100 1", None);
     for (state, field) in ["R", "RD", "S"]
@@ -137,13 +142,18 @@ fn quantiles_are_within_two_percent() {
 
 #[test]
 fn prof_counts_only_when_totals_are_enough_and_says_so() {
-    let Some(live) = Live::take_turn("bpf") else { return };
+    let Some(live) = take_turn() else { return };
     let counted = [
         "task-state",
         "task-state --prometheus 0",
         "task-state -D -i 1s",
         "rundelay",
-        "microstate --perins --extra",
+        // Only x86 has a tracepoint for the tick, which sums up a long run.
+        if cfg!(target_arch = "x86_64") {
+            "microstate --perins --extra"
+        } else {
+            "microstate --perins"
+        },
         "oncpu",
     ];
     let streamed =
@@ -156,7 +166,7 @@ fn prof_counts_only_when_totals_are_enough_and_says_so() {
 
 #[test]
 fn a_storm_loses_nothing_while_prof_is_stopped() {
-    let Some(live) = Live::take_turn("bpf") else { return };
+    let Some(live) = take_turn() else { return };
     let mut storm = gated(&format!("storm {} 100 3000", allowed_cpus()[0]));
     let prof = live.watch(&format!("-p {}", storm.process.pid()));
     prof.process.stop();

@@ -9,6 +9,7 @@ use rustix::process::Signal;
 use serde_json::json;
 
 use crate::harness::{Live, PROF, WORKLOAD, finish, is_installed};
+use crate::kernel::is_too_old_for;
 use crate::programs::Programs;
 
 const WRITES: &str = "syscalls:sys_enter_write";
@@ -76,6 +77,9 @@ fn a_probe_reads_numbers_and_a_return_value(live: &Live) {
 }
 
 fn a_probe_reads_strings(live: &Live) {
+    if is_too_old_for("reading a probe's strings") {
+        return;
+    }
     assert_eq!(
         fields_of(live, "uprobe:greet(name:string)@\"FILE\"", "name"),
         ["Ada", "it's \"x\""]

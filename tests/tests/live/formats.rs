@@ -70,7 +70,7 @@ const EVENTS: [(&str, &str); 13] = [
     ("irq:softirq_entry", "[action={vec}]"),
     (
         "kmem:kmalloc",
-        "bytes_req={bytes_req} bytes_alloc={bytes_alloc} gfp_flags={gfp_flags} node={node}",
+        "bytes_req={bytes_req} bytes_alloc={bytes_alloc} gfp_flags={gfp_flags}{?node}",
     ),
 ];
 
@@ -79,6 +79,11 @@ fn fill(template: &str, fields: &Value) -> String {
     let start = parts.next().unwrap().to_owned();
     parts.fold(start, |text, part| {
         let (reference, rest) = part.split_once('}').unwrap();
+        // Older kernels lack such a field.
+        if let Some(name) = reference.strip_prefix('?') {
+            return text
+                + &fields.get(name).map_or(String::new(), |value| format!(" {name}={value}"));
+        }
         let value = fields
             .pointer(&format!("/{}", reference.trim_end_matches(":x").replace('.', "/")))
             .unwrap();

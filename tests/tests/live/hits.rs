@@ -13,6 +13,7 @@ use rand::{Rng, SeedableRng};
 
 use crate::counter::Counter;
 use crate::harness::{Live, PROF, WORKLOAD, assert_stays, finish, gated, is_installed};
+use crate::kernel::is_emulated;
 use crate::programs::Programs;
 
 on_both_backends!(a_name_that_starts_with_a_digit_is_a_name, another_tools_program_is_named_once);
@@ -117,7 +118,7 @@ fn random_filter(random: &mut SmallRng, numeric: &[&str], text: &[&str], depth: 
 
 #[test]
 fn random_filters_give_the_same_events_with_and_without_the_kernels_help() {
-    const RUNS: usize = 12;
+    let (rounds, runs) = if is_emulated() { (1, 6) } else { (3, 12) };
     let Some(live) = Live::take_turn("bpf") else { return };
     let programs = Programs::new();
     let (program, mut random) = (programs.build("named", "named", ""), SmallRng::seed_from_u64(14));
@@ -125,7 +126,7 @@ fn random_filters_give_the_same_events_with_and_without_the_kernels_help() {
     // own event has the old name in every run.
     let _first = Counter::start(&[("task/task_rename", "common_pid>0")]);
     let mut selective = 0;
-    for _ in 0..3 {
+    for _ in 0..rounds {
         let mut process = Owned::spawn(Command::new(&program).stdin(Stdio::piped()));
         let trace = |lists: &[String]| {
             let options = lists.iter().flat_map(|list| ["-e", list]);
@@ -138,7 +139,7 @@ fn random_filters_give_the_same_events_with_and_without_the_kernels_help() {
         let mut item = |run, (event, numeric, text)| {
             format!("{event}/{}/alias={event}-{run}/", random_filter(&mut random, numeric, text, 2))
         };
-        let items: Vec<_> = (0..RUNS).map(|run| EVENTS.map(|event| item(run, event))).collect();
+        let items: Vec<_> = (0..runs).map(|run| EVENTS.map(|event| item(run, event))).collect();
         let alone: Vec<_> = items.iter().map(|items| trace(items)).collect();
         // An event that is also wanted whole gets no filter in the kernel.
         let reference =
@@ -168,7 +169,10 @@ fn random_filters_give_the_same_events_with_and_without_the_kernels_help() {
             }
         }
     }
-    assert!(selective >= 40, "only {selective} filters chose some events and not others");
+    assert!(
+        selective >= rounds * runs * 10 / 9,
+        "only {selective} filters chose some events and not others"
+    );
 }
 
 fn another_tools_program_is_named_once(live: &Live) {

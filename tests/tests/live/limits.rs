@@ -11,6 +11,7 @@ use rustix::process::Signal;
 
 use crate::counter::Counter;
 use crate::harness::*;
+use crate::kernel::{is_emulated, is_typed};
 
 on_both_backends!(
     a_one_page_buffer_accounts_for_every_event,
@@ -144,6 +145,11 @@ fn the_text_says_what_was_lost_and_a_hung_thread_still_shows(live: &Live) {
 }
 
 fn a_storm_on_every_cpu_loses_nothing(live: &Live) {
+    if is_emulated() && (live.backend == "perf" || !is_typed()) {
+        return skip(
+            "emulated CPUs take turns, so a storm leaves too little time to read a stream",
+        );
+    }
     let mut storms: Vec<_> =
         allowed_cpus().iter().take(4).map(|cpu| gated(&format!("storm {cpu} 100 3000"))).collect();
     let prof = live.watch("");

@@ -7,16 +7,24 @@ use prof_tests::command::Running;
 use prof_tests::number;
 use rustix::process::Signal;
 
-use crate::harness::{Live, MILLISECOND, PROF, WORKLOAD, assert_stays, finish, gated};
+use crate::harness::{Live, MILLISECOND, PROF, WORKLOAD, assert_stays, finish, gated, skip};
+use crate::kernel::is_emulated;
 use crate::unprivileged::Stranger;
 
 const LAST_CPU: &str = "/sys/devices/system/cpu/cpu7/online";
 
 /// Refuses to run anywhere but in the tests' own virtual machine.
 fn in_guest(backends: &[&'static str], test: impl Fn(&Live)) {
-    let is_guest = fs::read_to_string("/proc/cmdline").unwrap().contains("prof_test_vm");
-    assert!(is_guest, "this test is for tests/vm/run alone");
+    assert!(is_emulated(), "this test is for tests/vm/run alone");
     backends.iter().for_each(|backend| test(&Live::take_turn(backend).unwrap()));
+}
+
+fn on_eight_cpus(backends: &[&'static str], test: impl Fn(&Live)) {
+    if fs::exists(LAST_CPU).unwrap() {
+        in_guest(backends, test)
+    } else {
+        skip("the machine was started with fewer than eight CPUs")
+    }
 }
 
 /// A setting, which is put back when this is dropped.
@@ -52,7 +60,7 @@ fn kprobes_count_calls_and_returns() {
 #[test]
 #[ignore = "for the virtual machine"]
 fn a_thread_is_followed_round_eight_cpus() {
-    in_guest(&["bpf", "perf", "switch"], |live| {
+    on_eight_cpus(&["bpf", "perf", "switch"], |live| {
         let rows = live.run("oncpu", &format!("exec {WORKLOAD} cycle 16")).rows();
         assert_eq!(rows.of("oncpu").column("cpu"), [0, 1, 2, 3, 4, 5, 6, 7]);
         assert!(rows.of("lost").0.is_empty(), "{rows:?}");
@@ -65,7 +73,7 @@ fn a_thread_is_followed_round_eight_cpus() {
 #[test]
 #[ignore = "for the virtual machine"]
 fn a_cpu_that_comes_online_is_followed_or_a_gap() {
-    in_guest(&["bpf", "perf", "switch"], |live| {
+    on_eight_cpus(&["bpf", "perf", "switch"], |live| {
         let offline = Changed::to(LAST_CPU, "0");
         let workload = gated("sleep 20 5");
         let pid = workload.process.pid().to_string();
@@ -90,7 +98,7 @@ fn a_cpu_that_comes_online_is_followed_or_a_gap() {
 #[test]
 #[ignore = "for the virtual machine"]
 fn a_cpu_that_is_gone_for_a_moment_gives_events_and_samples_again() {
-    in_guest(&["bpf", "perf"], |live| {
+    on_eight_cpus(&["bpf", "perf"], |live| {
         let on_it_afterwards = |profiler: &str, workload: &str| {
             let workload = gated(workload);
             let pid = workload.process.pid().to_string();
@@ -117,7 +125,7 @@ fn a_cpu_that_is_gone_for_a_moment_gives_events_and_samples_again() {
 #[test]
 #[ignore = "for the virtual machine"]
 fn a_cpu_that_goes_offline_takes_nothing_with_it() {
-    in_guest(&["bpf", "perf", "switch"], |live| {
+    on_eight_cpus(&["bpf", "perf", "switch"], |live| {
         let _restored = Changed::to(LAST_CPU, "1");
         let line = format!(
             "taskset -c 7 {WORKLOAD} --name napper sleep 40 50 & sleep 1; echo 0 > {LAST_CPU}; wait"
@@ -213,6 +221,7 @@ fn sampling_that_the_kernel_throttles_is_a_gap() {
         spinners.release();
         let prof = live.start(&format!("profile -F 999 -p {}", spinners.process.pid()));
         // The kernel lowers this by itself when sampling takes too long.
+        let _may_lower = Changed::to("/proc/sys/kernel/perf_cpu_time_max_percent", "99");
         let lowered = Changed::to("/proc/sys/kernel/perf_event_max_sample_rate", "250");
         std::thread::sleep(std::time::Duration::from_millis(500));
         let run = prof.interrupt();

@@ -26,6 +26,7 @@ macro_rules! on_both_backends {
 }
 
 mod accounting;
+mod btf;
 mod cgroups;
 mod chaining;
 mod command_line;
@@ -43,6 +44,7 @@ mod guard;
 mod harness;
 mod hits;
 mod imports;
+mod kernel;
 mod limits;
 mod loading;
 mod machine;

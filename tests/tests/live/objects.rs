@@ -152,7 +152,8 @@ fn a_deadlock_is_found_afterwards_and_in_a_part_of_a_recording() {
     let (file, pid) = (programs.path("run.prof"), planted.pid());
     let run = |line: &str| finish(Command::new(PROF).args(line.split(' ')));
     assert_eq!(run(&format!("record -e why -o {file} -d 2 -p {pid}")).status, Some(0));
-    let expected = [json!(["left", "locks+0x28", true]), json!(["right", "locks", true])];
+    let second = format!("locks+{:#x}", size_of::<libc::pthread_mutex_t>());
+    let expected = [json!(["left", second, true]), json!(["right", "locks", true])];
     for source in [
         format!("-d 0.5 -p {pid}"),
         format!("--input {file}"),

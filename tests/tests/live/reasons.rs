@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use crate::cgroups::TestCgroup;
 use crate::harness::{Live, gated, skip};
+use crate::kernel::is_typed;
 use crate::programs::Programs;
 
 on_both_backends!(
@@ -51,6 +52,9 @@ fn every_kind_of_wait_has_its_reason(live: &Live) {
     let (mut wrong, mut lasting) = (Vec::new(), 0);
     for row in &table.0 {
         let (name, own) = (row["name"].as_str().unwrap(), seen.with("pid", row["pid"].clone()));
+        // Untyped programs cannot tell which wait has been restarted.
+        let is_untold = name.starts_with("resumed") && live.backend == "bpf" && !is_typed();
+        let reason = if is_untold { "other" } else { row["reason"].as_str().unwrap() };
         let mut waits = match name {
             "uring_worker" => own
                 .0
@@ -63,17 +67,14 @@ fn every_kind_of_wait_has_its_reason(live: &Live) {
             _ => own.with("comm", name).0,
         };
         waits.dedup_by_key(|wait| wait["reason"].clone());
-        if Rows(waits.clone()).column("reason") != [row["reason"].clone()] {
+        if Rows(waits.clone()).column("reason") != [reason] {
             wrong.push(format!("{row} blocked as {:?}", Rows(waits).column("reason")));
         }
         for still in found.with("tid", row["pid"].clone()).with("comm", name).0 {
             lasting += 1;
             // A wait for a lease wakes now and then.
             let states = still["states"].as_object().unwrap().keys();
-            if !states
-                .filter(|state| !state.starts_with("run"))
-                .eq([row["reason"].as_str().unwrap()])
-            {
+            if !states.filter(|state| !state.starts_with("run")).eq([reason]) {
                 wrong.push(format!("{row} was found as {}", still["states"]));
             }
         }

@@ -19,13 +19,10 @@ use rustix::process::Signal;
 
 use crate::counting::Starter;
 use crate::harness::{Live, MILLISECOND, PROF, Running, WORKLOAD, finish, gated};
+use crate::kernel::is_emulated;
 use crate::programs::Programs;
 
 const SUMMED: &str = "were summed";
-
-fn is_emulated() -> bool {
-    std::fs::read_to_string("/proc/cmdline").unwrap().contains("prof_test_vm")
-}
 
 /// One thread's stays and sums.
 #[derive(Debug, Default)]

@@ -121,8 +121,10 @@ fn it_copes_with_many_threads_any_size_and_no_colour() {
         return;
     };
     terminal.await_text("threads: 10001");
-    terminal.press("s s s s s Enter End");
-    wait_until("the last threads show", || terminal.screen().matches("sleeper").count() == 20);
+    // By name the main thread comes last. By id it could be anywhere, since ids wrap around.
+    terminal.press("s s s s Enter End");
+    wait_until("the last threads show", || terminal.screen().matches("sleeper").count() == 19);
+    assert!(terminal.screen().lines().nth(22).unwrap().contains("workload"));
     assert!(!terminal.has_colour());
     terminal.tmux(&["resize-window", "-x", "80", "-y", "2"]);
     terminal.press("/ z z Enter");
@@ -134,7 +136,7 @@ fn it_copes_with_many_threads_any_size_and_no_colour() {
         terminal.tmux(&["resize-window", "-x", columns, "-y", lines]);
         std::thread::sleep(std::time::Duration::from_millis(400));
     }
-    wait_until("it fills the window", || terminal.screen().matches(&".".repeat(80)).count() == 46);
+    wait_until("it fills the window", || terminal.screen().matches(&".".repeat(80)).count() == 45);
     terminal.press("C-c");
     terminal.assert_restored();
 }

@@ -81,6 +81,7 @@ impl Feature {
     /// Without these it works, but less well.
     pub(super) fn recommended(self, backend: Backend) -> Vec<Requirement> {
         match self {
+            Self::States if backend == Backend::Bpf => vec![TypedPrograms],
             Self::Wakers if backend == Backend::Perf => vec![KernelNames],
             Self::WaitStacks if backend == Backend::Bpf => vec![KernelNames, ResumingHook],
             Self::WaitStacks | Self::CpuSamples => vec![KernelNames],

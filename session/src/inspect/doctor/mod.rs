@@ -36,13 +36,18 @@ struct Check {
 
 /// Opens each backend with each feature in turn, and traces nobody.
 pub fn examine() -> Diagnosis {
+    examine_with(&Settings::default())
+}
+
+/// The same with these settings, whatever backend they choose.
+pub fn examine_with(settings: &Settings) -> Diagnosis {
     let mut checks = Vec::new();
     for backend in [Backend::Bpf, Backend::Perf, Backend::Switch] {
-        let states = Check::run(backend, Feature::States);
+        let states = Check::run(backend, Feature::States, settings);
         let may_have_more = backend != Backend::Switch && states.outcome.is_ok();
         checks.push(states);
         if may_have_more {
-            checks.extend(Feature::EXTRAS.map(|feature| Check::run(backend, feature)));
+            checks.extend(Feature::EXTRAS.map(|feature| Check::run(backend, feature, settings)));
         }
     }
     Diagnosis(checks)
@@ -76,8 +81,8 @@ impl Diagnosis {
 }
 
 impl Check {
-    fn run(backend: Backend, feature: Feature) -> Self {
-        let mut settings = Settings::default();
+    fn run(backend: Backend, feature: Feature, settings: &Settings) -> Self {
+        let mut settings = settings.clone();
         settings.backend = Some(backend);
         // Nothing is launched, so nobody is traced.
         let live =
@@ -85,7 +90,8 @@ impl Check {
         let outcome = live.map(|live| live.started().notes.clone());
         let relevant =
             if outcome.is_ok() { feature.recommended(backend) } else { feature.required(backend) };
-        let missing = relevant.into_iter().filter(|one| !one.is_met()).collect();
+        let is_given = |one| one == Requirement::Btf && settings.btf.is_some();
+        let missing = relevant.into_iter().filter(|one| !one.is_met() && !is_given(*one)).collect();
         Self { backend, feature, outcome, missing }
     }
 

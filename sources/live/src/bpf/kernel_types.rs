@@ -15,7 +15,7 @@ const ENUM64: u32 = 19;
 /// The magic number, the version, and the header's own length.
 const HEADER_START: [u32; 2] = [0x0001_eb9f, 24];
 
-pub(crate) struct KernelTypes {
+pub(super) struct KernelTypes {
     /// A BTF blob with the structs that one object uses.
     pub(super) structs: Vec<u8>,
     /// The ids of the types that stand for tracepoints and iterators.
@@ -23,7 +23,7 @@ pub(crate) struct KernelTypes {
 }
 
 impl KernelTypes {
-    pub(crate) fn for_object(kernel: &[u8], object: &[u8]) -> Result<Self> {
+    pub(super) fn for_object(kernel: &[u8], object: &[u8]) -> Result<Self> {
         // A program can give a struct several definitions, with suffixes that start so.
         let is_name = |word: &&[u8]| word.len() > 1 && word[0].is_ascii_lowercase();
         let words = object.split(|byte| *byte == 0).filter(is_name);
@@ -84,7 +84,7 @@ impl<'a> Excerpt<'a> {
 
     fn get(&self, id: u32) -> Option<Type<'a>> {
         let mut from = self.all.clone();
-        from.rest = &from.rest[*self.places.get(id as usize - 1)? as usize..];
+        from.rest = &from.rest[*self.places.get((id as usize).checked_sub(1)?)? as usize..];
         from.next()
     }
 

@@ -4,9 +4,11 @@
 //! of the kernel's types.
 
 use std::collections::HashMap;
+use std::ffi::CString;
 use std::fs::File;
 use std::io::Read;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::{Context, Result, anyhow};
 use aya::maps::{Map, MapData};
@@ -14,15 +16,19 @@ use aya_obj::btf::{Btf, BtfFeatures};
 use aya_obj::generated::bpf_map_type::{BPF_MAP_TYPE_PERF_EVENT_ARRAY, BPF_MAP_TYPE_RINGBUF};
 use aya_obj::{EbpfSectionKind, Object};
 use bytemuck::Pod;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
+use super::kernel_types::KernelTypes;
 use super::sys::{self, Hook, SharedWords};
-use super::{KernelTypes, RingBuffer};
+use super::{Kernel, RingBuffer};
+use crate::system::census::thread_ids;
 
 /// An object in the kernel. Dropping it detaches its programs.
 pub(crate) struct Ebpf {
     links: Vec<OwnedFd>,
     programs: HashMap<&'static str, OwnedFd>,
     maps: HashMap<String, MapData>,
+    has_iterators: bool,
 }
 
 /// One whose maps exist, and whose programs can be loaded.
@@ -31,18 +37,56 @@ pub(crate) struct Loader {
     object: Object,
     own_types: OwnedFd,
     kernel: KernelTypes,
+    is_typed: bool,
+    _limit: Option<LockedMemory>,
+}
+
+/// Before Linux 5.11 maps and programs count as locked memory. Dropping this puts the limit back,
+/// which a command would inherit.
+struct LockedMemory(Rlimit);
+
+impl LockedMemory {
+    fn lift() -> Self {
+        let limit = getrlimit(Resource::Memlock);
+        let up_to = |most| setrlimit(Resource::Memlock, Rlimit { current: most, maximum: most });
+        _ = up_to(None).or_else(|_| up_to(limit.maximum));
+        Self(limit)
+    }
+
+    fn advice(is_typed: bool) -> &'static str {
+        match getrlimit(Resource::Memlock).current {
+            Some(_) if !is_typed => {
+                " (before Linux 5.11, BPF needs `ulimit -l unlimited` or CAP_SYS_RESOURCE)"
+            }
+            _ => "",
+        }
+    }
+}
+
+impl Drop for LockedMemory {
+    fn drop(&mut self) {
+        _ = setrlimit(Resource::Memlock, self.0);
+    }
 }
 
 impl Loader {
     /// `settings` is the value of the variable of that name. `entries` resizes maps.
     pub(crate) fn new(
         object: &[u8],
-        kernel: KernelTypes,
+        running: Kernel,
         settings: &[u8],
         entries: &[(&str, u32)],
     ) -> Result<Self> {
+        let kernel = KernelTypes::for_object(&running.types, object)?;
+        let (is_typed, has_iterators, quirks) =
+            (running.is_typed, running.has_own_types, running.quirks());
+        drop(running);
+        let _limit = (!is_typed).then(LockedMemory::lift);
         let mut object = Object::parse(object)?;
-        object.patch_map_data([("settings", (settings, true))].into())?;
+        let quirks = bytemuck::bytes_of(&quirks);
+        object.patch_map_data(
+            [("settings", (settings, true)), ("quirks", (quirks, !is_typed))].into(),
+        )?;
         // The oldest kernel that we load on takes every kind of type that our compiler writes.
         let features = BtfFeatures::new(true, true, true, true, true, true, true, true);
         let own_types = object.fixup_and_sanitize_btf(&features)?.context("it has no BTF")?;
@@ -55,21 +99,26 @@ impl Loader {
                 definition.set_max_entries(*count);
             }
             let map = create_map(name, definition.clone(), &own_types);
-            maps.insert(name.clone(), map.with_context(|| format!("cannot create {name}"))?);
+            let map = map.with_context(|| {
+                format!("cannot create {name}{}", LockedMemory::advice(is_typed))
+            })?;
+            maps.insert(name.clone(), map);
         }
         let sections = object.functions.keys().map(|(section, _)| *section).collect();
         let descriptor = |name: &String| maps[name].fd().as_fd().as_raw_fd();
         let created = definitions.iter().map(|(name, map)| (&**name, descriptor(name), map));
         object.relocate_maps(created, &sections)?;
         object.relocate_calls(&sections)?;
-        let ebpf = Ebpf { links: Vec::new(), programs: HashMap::new(), maps };
-        Ok(Self { ebpf, object, own_types, kernel })
+        let ebpf = Ebpf { links: Vec::new(), programs: HashMap::new(), maps, has_iterators };
+        Ok(Self { ebpf, object, own_types, kernel, is_typed, _limit })
     }
 
     /// Loads a program, and attaches it to a tracepoint.
     pub(crate) fn attach_to(&mut self, tracepoint: &str, name: &'static str) -> Result<()> {
-        self.load(name, Hook::Tracepoint(self.kernel.hook(&format!("btf_trace_{tracepoint}"))?))?;
-        let link = sys::attach(self.ebpf.program(name)?.as_fd());
+        let id = self.kernel.hook(&format!("btf_trace_{tracepoint}"))?;
+        self.load(name, if self.is_typed { Hook::Tracepoint(id) } else { Hook::Untyped })?;
+        let by_name = (!self.is_typed).then(|| CString::new(tracepoint)).transpose()?;
+        let link = sys::attach(self.ebpf.program(name)?.as_fd(), by_name.as_deref());
         self.ebpf.links.push(link.with_context(|| format!("cannot attach to {tracepoint}"))?);
         log::debug!("attached a BPF program to {tracepoint}");
         Ok(())
@@ -77,7 +126,10 @@ impl Loader {
 
     /// Loads a program for [`Ebpf::iterate`].
     pub(crate) fn load_iterator(&mut self, name: &'static str) -> Result<()> {
-        self.load(name, Hook::Iterator(self.kernel.hook("bpf_iter_task")?))
+        match self.ebpf.has_iterators {
+            true => self.load(name, Hook::Iterator(self.kernel.hook("bpf_iter_task")?)),
+            false => self.load_as(name, &format!("{name}_by_id"), Hook::Untyped),
+        }
     }
 
     /// Loads a program that a perf event can run.
@@ -97,7 +149,11 @@ impl Loader {
     }
 
     fn load(&mut self, name: &'static str, hook: Hook) -> Result<()> {
-        let program = self.object.programs.get(name).context("a program is missing")?;
+        self.load_as(name, name, hook)
+    }
+
+    fn load_as(&mut self, name: &'static str, in_object: &str, hook: Hook) -> Result<()> {
+        let program = self.object.programs.get(in_object).context("a program is missing")?;
         let (function, types) = (&self.object.functions[&program.function_key()], &self.own_types);
         let load = |log: &mut [u8]| {
             sys::load_program(name, function, &program.license, hook, types.as_fd(), log)
@@ -106,7 +162,7 @@ impl Loader {
             let mut log = vec![0; 16 << 20];
             drop(load(&mut log));
             let reason = refusal(&log);
-            anyhow!("the kernel refused {name} (Linux 5.18 or later is needed): {error}: {reason}")
+            anyhow!("the kernel refused {name}: {error}: {reason}")
         })?;
         self.ebpf.programs.insert(name, loaded);
         Ok(())
@@ -176,7 +232,19 @@ impl Ebpf {
     /// Runs an iterator, and returns the records that it wrote.
     pub(crate) fn iterate<T: Pod>(&self, name: &str) -> Result<Vec<T>> {
         let mut bytes = Vec::new();
-        File::from(sys::start_iterator(self.program(name)?.as_fd())?).read_to_end(&mut bytes)?;
+        let program = self.program(name)?.as_fd();
+        if self.has_iterators {
+            File::from(sys::start_iterator(program)?).read_to_end(&mut bytes)?;
+        } else {
+            let record = self.share("listed", size_of::<T>() / size_of::<u64>())?;
+            for tid in thread_ids()? {
+                if sys::run(program, tid.0.into())? != 0 {
+                    bytes.extend(
+                        record.words().iter().flat_map(|word| word.load(Relaxed).to_ne_bytes()),
+                    );
+                }
+            }
+        }
         Ok(bytes.chunks_exact(size_of::<T>()).map(bytemuck::pod_read_unaligned).collect())
     }
 }

@@ -1,18 +1,16 @@
 //! What facilities with BPF programs share.
 
 pub(crate) mod btf;
+mod kernel;
 mod kernel_types;
 mod loader;
 mod ring;
 mod sys;
 
-pub(crate) use kernel_types::KernelTypes;
+pub(crate) use kernel::{KERNEL_TYPES, Kernel};
 pub(crate) use loader::{Ebpf, Loader};
 pub(crate) use ring::RingBuffer;
 pub use sys::with_memory_returned;
 pub(crate) use sys::{
-    SharedWords, Site, Uprobes, attach_to_event, attach_uprobes, read_kernel_types, set_output,
-    skipped_runs,
+    SharedWords, Site, Uprobes, attach_to_event, attach_uprobes, set_output, skipped_runs,
 };
-
-pub(crate) const KERNEL_TYPES: &str = "/sys/kernel/btf/vmlinux";

@@ -33,7 +33,7 @@ impl SharedWords {
 }
 
 /// From Linux 6.16 the kernel lets them be mapped, which takes no memory and no copying.
-pub(crate) fn read_kernel_types() -> io::Result<Box<dyn Deref<Target = [u8]>>> {
+pub(super) fn read_kernel_types() -> io::Result<Box<dyn Deref<Target = [u8]>>> {
     // SAFETY: the kernel's types never change.
     match unsafe { MmapOptions::new().map_copy_read_only(&File::open(super::KERNEL_TYPES)?) } {
         Ok(mapped) => Ok(Box::new(mapped)),
@@ -67,9 +67,17 @@ unsafe fn request(command: bpf_cmd, fill: impl FnOnce(&mut bpf_attr)) -> io::Res
     // SAFETY: it holds only integers.
     let mut attributes: bpf_attr = unsafe { std::mem::zeroed() };
     fill(&mut attributes);
+    // SAFETY: the caller vouches for the request.
+    unsafe { send(command, &mut attributes) }
+}
+
+/// # Safety
+///
+/// As for [`request`].
+unsafe fn send(command: bpf_cmd, attributes: &mut bpf_attr) -> io::Result<libc::c_int> {
     let (command, size) = (command as libc::c_int, size_of::<bpf_attr>());
     // SAFETY: `attributes` is of that size, and the caller vouches for the addresses.
-    let result = unsafe { libc::syscall(libc::SYS_bpf, command, &raw mut attributes, size) };
+    let result = unsafe { libc::syscall(libc::SYS_bpf, command, &raw mut *attributes, size) };
     if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result as libc::c_int) }
 }
 
@@ -139,6 +147,8 @@ pub(super) fn freeze(array: BorrowedFd) -> io::Result<()> {
 #[derive(Clone, Copy)]
 pub(super) enum Hook {
     Tracepoint(u32),
+    /// A tracepoint that is named when the program is attached, or else prof itself.
+    Untyped,
     Iterator(u32),
     PerfEvent,
     Kprobe,
@@ -158,6 +168,7 @@ pub(super) fn load_program(
     use bpf_prog_type::{BPF_PROG_TYPE_KPROBE, BPF_PROG_TYPE_PERF_EVENT, BPF_PROG_TYPE_TRACING};
     let (kind, attach_type, target) = match hook {
         Hook::Tracepoint(id) => (BPF_PROG_TYPE_TRACING, BPF_TRACE_RAW_TP as u32, id),
+        Hook::Untyped => (bpf_prog_type::BPF_PROG_TYPE_RAW_TRACEPOINT, 0, 0),
         Hook::Iterator(id) => (BPF_PROG_TYPE_TRACING, BPF_TRACE_ITER as u32, id),
         Hook::PerfEvent => (BPF_PROG_TYPE_PERF_EVENT, 0, 0),
         Hook::Kprobe => (BPF_PROG_TYPE_KPROBE, 0, 0),
@@ -186,13 +197,27 @@ pub(super) fn load_program(
     }
 }
 
-/// Attaches a program to the tracepoint that it was loaded for, until the result is closed.
-pub(super) fn attach(program: BorrowedFd) -> io::Result<OwnedFd> {
-    // SAFETY: the request has no address.
+/// Attaches a program to this tracepoint, or else the one that it was loaded for, until the result is closed.
+pub(super) fn attach(program: BorrowedFd, tracepoint: Option<&CStr>) -> io::Result<OwnedFd> {
+    // SAFETY: the kernel reads a C string, if there is one.
     unsafe {
         open(bpf_cmd::BPF_RAW_TRACEPOINT_OPEN, |request| {
-            request.raw_tracepoint.prog_fd = number(program)
+            request.raw_tracepoint.prog_fd = number(program);
+            request.raw_tracepoint.name = tracepoint.map_or(0, |name| name.as_ptr() as u64);
         })
+    }
+}
+
+/// Runs an untyped program in this thread, and returns its result.
+pub(super) fn run(program: BorrowedFd, argument: u64) -> io::Result<u32> {
+    // SAFETY: the request holds only integers. The kernel reads `argument`, whose size it is told,
+    // and writes the result into the request.
+    unsafe {
+        let mut request: bpf_attr = std::mem::zeroed();
+        request.test.prog_fd = number(program);
+        request.test.ctx_in = &raw const argument as u64;
+        request.test.ctx_size_in = size_of_val(&argument) as u32;
+        send(bpf_cmd::BPF_PROG_TEST_RUN, &mut request).map(|_| request.test.retval)
     }
 }
 

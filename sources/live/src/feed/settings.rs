@@ -1,5 +1,7 @@
 //! The sizes of the kernel's buffers, and how often they are read.
 
+use std::path::PathBuf;
+
 use prof_core::Nanos;
 use prof_kernel::Backend;
 
@@ -15,11 +17,13 @@ pub struct Settings {
     pub wake_percent: u8,
     /// The longest time between rounds.
     pub period: Nanos,
+    /// A file with the running kernel's types, for a kernel that has no BTF of its own.
+    pub btf: Option<PathBuf>,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { backend: None, pages: None, wake_percent: 10, period: Nanos::millis(100) }
+        Self { backend: None, pages: None, wake_percent: 10, period: Nanos::millis(100), btf: None }
     }
 }
 

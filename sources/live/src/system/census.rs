@@ -29,12 +29,8 @@ pub(crate) fn from_proc(
     only: Option<&[Pid]>,
     mut keep_up: impl FnMut() -> Result<()>,
 ) -> Result<Vec<Listing>> {
-    ensure!(
-        host::proc_is_ours(),
-        "/proc belongs to another pid namespace: mount this one's, as `unshare --mount-proc` does"
-    );
     let mut listed = Vec::new();
-    for pid in numbered("/proc").context("cannot list /proc")?.into_iter().map(Pid) {
+    for pid in process_ids()? {
         let tids = match only {
             Some(only) if !only.contains(&pid) => vec![pid.0],
             _ => numbered(&format!("/proc/{pid}/task")).unwrap_or_default(),
@@ -71,7 +67,12 @@ pub(crate) fn add_reason(entry: &mut CensusEntry) {
         let text = str::from_utf8(read_small(pid, tid, file, &mut buffer)?).ok()?;
         (!matches!(text, "" | "0")).then(|| text.to_owned())
     };
-    let Some(function) = read("wchan") else { return };
+    // Before Linux 5.16 it is blank unless the kernel has frame pointers, but a sleeper's stack is not.
+    let function = match read("wchan") {
+        None if entry.state == State::Sleeping => read("stack").map(|_| String::new()),
+        function => function,
+    };
+    let Some(function) = function else { return };
     let as_sleep = reasons::of_functions([&*function], State::Sleeping);
     entry.reason = reasons::of_functions([&*function], entry.state);
     match (entry.state, entry.reason, as_sleep) {
@@ -101,6 +102,19 @@ pub(crate) fn add_reason(entry: &mut CensusEntry) {
         }
         _ => {}
     }
+}
+
+fn process_ids() -> Result<impl Iterator<Item = Pid>> {
+    ensure!(
+        host::proc_is_ours(),
+        "/proc belongs to another pid namespace: mount this one's, as `unshare --mount-proc` does"
+    );
+    Ok(numbered("/proc").context("cannot list /proc")?.into_iter().map(Pid))
+}
+
+pub(crate) fn thread_ids() -> Result<impl Iterator<Item = Tid>> {
+    let of_process = |pid| numbered(&format!("/proc/{pid}/task")).unwrap_or_default();
+    Ok(process_ids()?.flat_map(of_process).map(Tid))
 }
 
 pub(crate) fn numbered(directory: &str) -> std::io::Result<Vec<u32>> {

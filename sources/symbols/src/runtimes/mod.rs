@@ -1,8 +1,6 @@
 //! The languages whose frames prof knows. Each is a folder that implements [`Runtime`].
 
 pub mod go;
-// Its walk knows only the frames that it makes for x86-64.
-#[cfg(not(target_arch = "aarch64"))]
 mod hotspot;
 pub mod python;
 
@@ -11,7 +9,6 @@ use crate::walk::Runtime;
 pub(crate) fn all() -> Vec<Box<dyn Runtime>> {
     vec![
         Box::new(go::Go::new()),
-        #[cfg(not(target_arch = "aarch64"))]
         Box::new(hotspot::HotSpot::new()),
         Box::new(python::Python::new()),
     ]
@@ -22,7 +19,6 @@ pub(crate) fn all() -> Vec<Box<dyn Runtime>> {
 #[allow(unreachable_pub, reason = "only the fuzzer's build exports it")]
 pub fn read_anything(bytes: &[u8]) {
     go::read_anything(bytes);
-    #[cfg(not(target_arch = "aarch64"))]
     hotspot::read_anything(bytes);
     python::read_anything(bytes);
 }

@@ -3,6 +3,7 @@
 //! It has a BPF object of its own, and so works beside any backend.
 
 use std::os::fd::{AsFd, BorrowedFd};
+use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::{Context, Result, ensure};
@@ -13,7 +14,7 @@ use prof_core::{Comm, Cpu, Gap, GapCause, Kind, Nanos, Pid, Schema, Thread, Tid}
 use prof_kernel::host;
 use rustc_hash::FxHashMap;
 
-use crate::bpf::{self, Ebpf, KernelTypes, Loader, RingBuffer, SharedWords};
+use crate::bpf::{self, Ebpf, Kernel, Loader, RingBuffer, SharedWords};
 use crate::facility::{Facility, Lookup, Opening, register_facility};
 use crate::feed::{CpuCoverage, EventWriter, Feed, SHARED_BUFFER, Sink};
 use shared::{Progress, Settings, limit};
@@ -25,6 +26,7 @@ mod shared {
 
 const _: () = assert!(StackNeeds::TICK.0 == 1 << limit::TICK_BITS);
 
+static UNTYPED: &[u8] = aya::include_bytes_aligned!("bpf/untyped.bpf.o");
 static OBJECT: &[u8] = aya::include_bytes_aligned!("bpf/disks.bpf.o");
 /// Each comes after those that clear what it sets.
 const HOOKS: [&str; 5] =
@@ -60,7 +62,9 @@ impl Facility for Disks {
         let bytes = all.map_or(SAMPLE_RING_BYTES, |_| {
             run.settings.buffer_bytes(RING_BYTES, 1).min(1 << 28) as u32 * 4
         });
-        match bpf::with_memory_returned(|| DiskFeed::open(all, sampled, bytes)) {
+        match bpf::with_memory_returned(|| {
+            DiskFeed::open(all, sampled, bytes, run.settings.btf.as_deref())
+        }) {
             Ok(feed) => run
                 .feeds
                 .push(Box::new(DiskFeed { anyones: kind_of(DiskRequest::of_anyone()), ..feed })),
@@ -88,16 +92,19 @@ struct DiskFeed {
 }
 
 impl DiskFeed {
-    fn open(all: Option<Kind>, sampled: Option<Kind>, ring_bytes: u32) -> Result<Self> {
+    fn open(
+        all: Option<Kind>,
+        sampled: Option<Kind>,
+        ring_bytes: u32,
+        btf: Option<&Path>,
+    ) -> Result<Self> {
         ensure!(host::may_load_bpf(), "it needs root, or CAP_BPF and CAP_PERFMON");
-        let types = KernelTypes::for_object(
-            &bpf::read_kernel_types().context("the kernel has no BTF")?,
-            OBJECT,
-        )?;
+        let kernel = Kernel::find(btf)?;
+        let object = if kernel.is_typed { OBJECT } else { UNTYPED };
         let settings = Settings { wants_all: all.is_some().into() };
         let entries =
             [("submissions", limit::SUBMISSIONS), ("losses", 2), ("completions", ring_bytes)];
-        let mut loader = Loader::new(OBJECT, types, bytemuck::bytes_of(&settings), &entries)?;
+        let mut loader = Loader::new(object, kernel, bytemuck::bytes_of(&settings), &entries)?;
         HOOKS.iter().try_for_each(|name| loader.attach_to(name, name))?;
         let ebpf = loader.finish();
         Ok(Self {

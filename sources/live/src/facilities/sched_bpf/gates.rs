@@ -55,9 +55,12 @@ pub(super) fn columns(needs: &Needs) -> u32 {
     (needs.subscriptions.len() + if has_sites { usdt::MAX_SITES } else { 0 }) as u32
 }
 
-pub(super) fn load(loader: &mut Loader, needs: &Needs) -> Result<()> {
+pub(super) fn load(loader: &mut Loader, needs: &Needs, is_typed: bool) -> Result<()> {
     if origins(needs).any(|origin| origin.facility() == Origin::PageFaults.facility()) {
         loader.load_sampler(IF_WATCHED)?;
+    }
+    if !is_typed {
+        return Ok(());
     }
     let is_uprobe = |origin: &Origin| {
         matches!(origin, Origin::Uprobe { .. } | Origin::Site { .. })

@@ -16,12 +16,13 @@ use super::shared::limit::{
 use super::shared::{Settings, moment};
 use super::traffic;
 use super::{counting, gates};
-use crate::bpf::{Ebpf, KERNEL_TYPES, KernelTypes, Loader, read_kernel_types};
+use crate::bpf::{Ebpf, Kernel, Loader};
 use crate::facilities::sampling::Conditions;
 
 static OBJECT: &[u8] = aya::include_bytes_aligned!("bpf/sched.bpf.o");
 static WITH_OBJECTS: &[u8] = aya::include_bytes_aligned!("bpf/with_objects.bpf.o");
 static WITH_COUNTING: &[u8] = aya::include_bytes_aligned!("bpf/with_counting.bpf.o");
+static UNTYPED: &[u8] = aya::include_bytes_aligned!("bpf/untyped.bpf.o");
 const MAX_PYTHONS: u32 = 1 << 13;
 const MAX_THROTTLES: u32 = 1 << 13;
 /// Room for about 14,000 births, renames and moves between rounds.
@@ -50,7 +51,7 @@ type Group = (&'static [&'static str], &'static str);
 const OBJECT_GROUPS: [Group; 3] = [
     (&OBJECT_HOOKS, "a chain ends at a TCP socket"),
     (&SOCKET_CALLS, "a request on a Unix socket is seen only if it wakes the server"),
-    (&KERNEL_LOCKS, "the kernel's own locks have no names or holders"),
+    (&KERNEL_LOCKS, "most of the kernel's own locks have no names or holders"),
 ];
 const TRAFFIC_GROUPS: [Group; 2] = [
     (&traffic::TCP_HOOKS, "requests over TCP are not counted"),
@@ -81,16 +82,16 @@ pub(super) struct Loaded {
 }
 
 pub(super) fn load(
+    kernel: Kernel,
     scope: &Scope,
     needs: &Needs,
     sizes: &Sizes,
     notes: &mut Vec<String>,
 ) -> Result<Loaded> {
     let mut settings = settings(scope, needs, sizes)?;
-    let raw_types =
-        read_kernel_types().with_context(|| format!("the kernel has no BTF: {KERNEL_TYPES}"))?;
+    let is_typed = kernel.is_typed;
     let stacks = needs.stacks;
-    let resuming = stacks.waits_over.and_then(|_| Resuming::find(&raw_types));
+    let resuming = stacks.waits_over.and_then(|_| Resuming::find(&kernel));
     let mut sizes = *sizes;
     if resuming.is_some() {
         settings.wait_stacks = moment::RESUMING as u8;
@@ -102,13 +103,13 @@ pub(super) fn load(
     let has_traffic = traffic::kind(needs).is_some();
     settings.traffic = has_traffic.into();
     if needs.wakers || settings.objects != 0 || has_traffic {
-        let count = PreemptCount::find(&raw_types);
+        let count = PreemptCount::of(&kernel);
         log::debug!("telling interrupts from threads by {count:?}");
         settings.interrupt_bits = count.interrupt_bits;
         settings.preempt_count_from_runqueue = count.from_runqueue.unwrap_or(0).cast_unsigned();
         if count.from_runqueue.is_none() && !cfg!(target_arch = "aarch64") {
-            let note = "this kernel's BTF lacks per-CPU variables, so wakers other than timers are \
-                        unknown; --backend perf names them";
+            let note = "neither this kernel's BTF nor /proc/kallsyms shows its per-CPU variables, so \
+                        wakers other than timers are unknown; --backend perf names them";
             notes.push(note.into());
         }
     }
@@ -116,16 +117,18 @@ pub(super) fn load(
     let mut groups = Vec::new();
     groups.extend(OBJECT_GROUPS.iter().filter(|_| has_objects));
     groups.extend(TRAFFIC_GROUPS.iter().filter(|_| has_traffic));
-    let optional_hooks = available_hooks(&groups, &raw_types, notes);
+    let optional_hooks = available_hooks(&groups, &kernel, notes);
     settings.socket_calls = optional_hooks.contains(&SOCKET_CALLS[0]).into();
     let is_counting = counting::request(scope, needs).is_some();
     let object = match (is_counting, has_objects || has_traffic) {
+        _ if !is_typed => UNTYPED,
         (true, _) => WITH_COUNTING,
         (false, true) => WITH_OBJECTS,
         (false, false) => OBJECT,
     };
-    let types = KernelTypes::for_object(&raw_types, object)?;
-    drop(raw_types);
+    if has_objects && needs.stacks.kernel && !kernel.has_own_types {
+        notes.push("with --btf, a thread that stays blocked has no kernel stack".into());
+    }
     let with_stacks = |count: u32| {
         if stacks.of_waits_or_samples() { count } else { 1 }
     };
@@ -163,7 +166,7 @@ pub(super) fn load(
         ("throttles", if needs.reasons { MAX_THROTTLES } else { 1 }),
     ];
     let entries = [&entries[..], &counting::map_entries(&settings, sizes.cpus)].concat();
-    let mut loader = Loader::new(object, types, bytemuck::bytes_of(&settings), &entries)?;
+    let mut loader = Loader::new(object, kernel, bytemuck::bytes_of(&settings), &entries)?;
 
     let mut attached = tracepoints(scope, needs);
     optional_hooks.iter().chain(&attached).try_for_each(|name| loader.attach_to(name, name))?;
@@ -181,18 +184,18 @@ pub(super) fn load(
     if stacks.sampling.is_some() {
         loader.load_sampler(SAMPLE)?;
     }
-    gates::load(&mut loader, needs)?;
+    gates::load(&mut loader, needs, is_typed)?;
     Ok(Loaded { ebpf: loader.finish(), attached, scope_words: scope_bits as usize / 64, resuming })
 }
 
-pub(super) fn has_tracepoint(types: &[u8], name: &str) -> bool {
-    memchr::memmem::rfind(types, format!("btf_trace_{name}\0").as_bytes()).is_some()
-}
-
-fn available_hooks(groups: &[Group], types: &[u8], notes: &mut Vec<String>) -> Vec<&'static str> {
+fn available_hooks(
+    groups: &[Group],
+    kernel: &Kernel,
+    notes: &mut Vec<String>,
+) -> Vec<&'static str> {
     let mut hooks = Vec::new();
     for &(group, lack) in groups {
-        match group.iter().find(|name| !has_tracepoint(types, name)) {
+        match group.iter().find(|name| !kernel.has_tracepoint(name)) {
             Some(name) => notes.push(format!("this kernel has no {name}, so {lack}")),
             None => {
                 let new: Vec<_> = group.iter().filter(|name| !hooks.contains(*name)).collect();

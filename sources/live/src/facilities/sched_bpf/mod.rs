@@ -24,13 +24,14 @@ use std::sync::atomic::Ordering::SeqCst;
 use anyhow::{Context, Result, ensure};
 use prof_core::source::{Coverage, Membership, Needs, Record, Subscription};
 use prof_core::stack::Moment;
-use prof_core::{Cpu, Gap, GapCause, Nanos, Pid, StateSet};
+use prof_core::{Cpu, Gap, GapCause, Nanos, Pid, State, StateSet};
 use prof_kernel::cgroups::CgroupPaths;
 use prof_kernel::{Backend, Scope, host};
 
-use crate::bpf::{self, Ebpf, RingBuffer, SharedWords};
+use crate::bpf::{self, Ebpf, Kernel, RingBuffer, SharedWords};
 use crate::facility::{Facility, Opening, Stage, register_facility};
 use crate::feed::{CpuCoverage, DrainAll, Feed, SHARED_BUFFER, Scheduler, Settings, Sink};
+use crate::requirements::Requirement;
 use crate::system::Unprivileged;
 use crate::system::census::Listing;
 use cgroups::ChosenCgroups;
@@ -68,14 +69,23 @@ impl Facility for SchedBpf {
     }
 
     fn open(&self, run: &mut Opening, _: &[&Subscription]) -> Result<()> {
-        let mut feed = open(run.scope, run.needs, run.settings, &mut run.notes)?;
+        ensure!(
+            host::may_load_bpf(),
+            Unprivileged("needs root, or CAP_BPF and CAP_PERFMON".into())
+        );
+        let kernel = Kernel::find(run.settings.btf.as_deref())?;
+        ensure!(kernel.is_recent(), Requirement::RecentKernel.lack());
+        let mut needs = run.needs.clone();
+        // Counting keeps its records in storage that only typed programs have.
+        needs.counting.take_if(|_| !kernel.is_typed);
+        let mut feed = open(kernel, run.scope, &needs, run.settings, &mut run.notes)?;
         if run.needs.stacks.sampling.is_some() {
             run.sample_program = Some(feed.ebpf.program(load::SAMPLE)?.try_clone()?);
         }
         if run.needs.stacks.user && run.needs.stacks.of_waits_or_samples() {
             run.pythons = Some(python::finder(&mut feed.ebpf)?);
         }
-        if counting::request(run.scope, run.needs).is_some_and(|request| request.layers) {
+        if counting::request(run.scope, &needs).is_some_and(|request| request.layers) {
             run.feeds.push(Box::new(counting::Faults::open(&feed.ebpf, &mut run.notes)?));
         }
         run.probe_gate = ProbeGate::open(&feed.ebpf, run.needs)?;
@@ -112,12 +122,12 @@ struct BpfFeed {
 }
 
 fn open(
+    kernel: Kernel,
     scope: &Scope,
     needs: &Needs,
     settings: &Settings,
     notes: &mut Vec<String>,
 ) -> Result<BpfFeed> {
-    ensure!(host::may_load_bpf(), Unprivileged("needs root, or CAP_BPF and CAP_PERFMON".into()));
     let cpus = host::possible_cpus()?.iter().last().map_or(1, |last| last.index() + 1);
     let burst_places = summing::places(needs, cpus);
     // A run that sums sends a bounded stream of stacks, and its buffers may be taken for good.
@@ -137,7 +147,7 @@ fn open(
         traffic_bytes: (4 * settings.buffer_bytes(DEFAULT_RING_BYTES, 1) / thrift).min(1 << 30),
     };
     let Loaded { ebpf, attached, scope_words, resuming } =
-        bpf::with_memory_returned(|| load::load(scope, needs, &sizes, notes))?;
+        bpf::with_memory_returned(|| load::load(kernel, scope, needs, &sizes, notes))?;
 
     let rings = Rings {
         controls: ebpf.share("rings", cpus * RING_WORDS)?,
@@ -174,6 +184,9 @@ fn open(
         skipped_runs: 0,
         last_drain: host::now(),
     };
+    if let Some(file) = &settings.btf {
+        ensure!(feed.sees_itself()?, "{file:?} does not describe the kernel that is running");
+    }
     if matches!(scope, Scope::Attached { .. } | Scope::Cgroups(_)) {
         let bits = feed.ebpf.share("scope", scope_words)?;
         let chosen = ChosenCgroups::open(&feed.ebpf, scope, scope_words)?;
@@ -189,6 +202,17 @@ fn open(
 impl BpfFeed {
     fn census(&mut self) -> Result<Vec<Notice>> {
         self.ebpf.iterate(load::CENSUS).context("cannot list threads")
+    }
+
+    /// With another kernel's types the programs read the wrong places, which this shows.
+    fn sees_itself(&mut self) -> Result<bool> {
+        let (tid, name) = (rustix::thread::gettid().as_raw_pid(), rustix::thread::name()?);
+        Ok(self.census()?.iter().map(Notice::listing).any(|Listing { entry, .. }| {
+            let thread = entry.sighting.thread;
+            (thread.pid, thread.tid.0, entry.state)
+                == (host::own_pid(), tid.cast_unsigned(), State::Running)
+                && thread.comm.text() == name.to_string_lossy()
+        }))
     }
 
     fn admit_all(&mut self, scope: &Scope, bits: &SharedWords) -> Result<()> {

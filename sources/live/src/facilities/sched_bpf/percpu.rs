@@ -1,10 +1,13 @@
 //! Finds the layout of the preemption count, and where x86 keeps it, which says whether an interrupt is being served.
 //!
-//! It is a per-CPU variable. Most kernels' symbol tables do not give those, but the
-//! kernel's BTF lists each one's offset, and a program can reach the count from the run queue.
+//! It is a per-CPU variable. Newer kernels' BTF lists each one's offset, and some older kernels'
+//! symbol tables do. A program can then reach the count from the run queue.
 
 use std::collections::HashMap;
+use std::fs::File;
+use std::io::{BufRead, BufReader};
 
+use crate::bpf::Kernel;
 use crate::bpf::btf::{SECTION, Types, VARIABLE};
 
 /// Linux 6.2 to 6.14 keep the count in `pcpu_hot`, after one pointer.
@@ -25,7 +28,14 @@ struct Variable {
 }
 
 impl PreemptCount {
-    pub(super) fn find(btf: &[u8]) -> Self {
+    pub(super) fn of(kernel: &Kernel) -> Self {
+        let mut count = Self::find(&kernel.types);
+        let in_symbols = || distance_in_symbols(BufReader::new(File::open("/proc/kallsyms").ok()?));
+        count.from_runqueue = count.from_runqueue.or_else(in_symbols);
+        count
+    }
+
+    fn find(btf: &[u8]) -> Self {
         let names = [
             "runqueues",
             "__preempt_count",
@@ -47,6 +57,20 @@ impl PreemptCount {
             interrupt_bits: if counts_disabling { 0x1f00_0000 } else { 0x1fff_0000 },
         }
     }
+}
+
+/// Per-CPU variables come first, as absolute symbols. Hidden addresses are all 0.
+fn distance_in_symbols(symbols: impl BufRead) -> Option<i64> {
+    let offsets: HashMap<String, i64> = symbols
+        .lines()
+        .map_while(|line| {
+            let (offset, name) = line.as_deref().ok()?.split_once(" A ")?;
+            Some((name.into(), i64::from_str_radix(offset, 16).ok()?))
+        })
+        .collect();
+    let in_hot_data = offsets.get("pcpu_hot").map(|hot| hot + COUNT_IN_HOT_DATA);
+    let runqueue = offsets.get("runqueues").filter(|offset| **offset != 0)?;
+    Some(offsets.get("__preempt_count").copied().or(in_hot_data)? - runqueue)
 }
 
 fn variables<'a>(btf: &[u8], names: &[&'a str]) -> Option<HashMap<&'a str, Variable>> {
@@ -93,6 +117,17 @@ mod tests {
                 PreemptCount { from_runqueue, interrupt_bits }
             );
         }
+    }
+
+    #[test]
+    fn the_symbol_table_stands_in_unless_it_hides_addresses() {
+        let distance = |text: &str| distance_in_symbols(text.as_bytes());
+        assert_eq!(
+            distance("0 A start\n100 A __preempt_count\n300 A runqueues\nff T _text"),
+            Some(-0x200)
+        );
+        assert_eq!(distance("0 A __preempt_count\n0 A runqueues"), None);
+        assert_eq!(distance("ffffffff81000000 T _text"), None);
     }
 
     #[test]

@@ -7,8 +7,7 @@ use std::os::fd::AsFd;
 use anyhow::Result;
 use prof_kernel::host;
 
-use super::load::has_tracepoint;
-use crate::bpf::Loader;
+use crate::bpf::{Kernel, Loader};
 use crate::perf::{EventPlan, PerfEvent};
 
 const TRACEPOINT: &str = "sched_exit_tp";
@@ -22,16 +21,16 @@ pub(super) enum Resuming {
     Kprobe(PerfEvent),
 }
 
-pub(crate) fn has_resuming_hook(types: &[u8]) -> bool {
-    Resuming::find(types).is_some()
+pub(crate) fn has_resuming_hook(kernel: &Kernel) -> bool {
+    Resuming::find(kernel).is_some()
 }
 
 impl Resuming {
     pub(super) const LACK: &str = "this kernel has no sched_exit_tp, and prof can set no kprobe in its place, \
                                    so a stack is taken at every switch, which costs more";
 
-    pub(super) fn find(types: &[u8]) -> Option<Self> {
-        if has_tracepoint(types, TRACEPOINT) {
+    pub(super) fn find(kernel: &Kernel) -> Option<Self> {
+        if kernel.has_tracepoint(TRACEPOINT) {
             return Some(Self::Tracepoint);
         }
         let cpu = host::online_cpus().ok()?.iter().next()?;

@@ -74,7 +74,10 @@ impl Facility for SharedRings {
         if let Some(event) =
             events.iter().find(|event| !event.arguments.is_empty() && run.probe_gate.is_none())
         {
-            bail!("{} reads the program's memory, which needs the bpf backend", event.plan.name);
+            bail!(
+                "{} reads the program's memory, which needs the bpf backend, Linux 5.18 and the kernel's own BTF",
+                event.plan.name
+            );
         }
         let has_uprobes = events.iter().any(|event| event.plan.uprobe_returns.is_some());
         let keeps_to_scope = run.probe_gate.as_ref().is_some_and(|gate| gate.for_many.is_some());

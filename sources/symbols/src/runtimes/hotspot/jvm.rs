@@ -11,8 +11,7 @@ use rustc_hash::FxHashMap;
 use super::blobs::{Blob, CodeCache, Compiled};
 use super::layout::Layout;
 use super::methods::Method;
-use super::x86;
-use crate::arch::x86_64::{AX, BP, BX, R13};
+use super::processor::{self, BYTECODE, BYTECODE_REGISTER, METHOD_REGISTER, by_frame_size};
 use crate::arch::{self, Host, Processor, Registers};
 use crate::memory::Memory;
 use crate::walk::{Place, Step, UNKNOWN, Walk};
@@ -21,10 +20,7 @@ const MAX_CACHED_BYTES: usize = 64 << 20;
 // How far under an interpreted frame's pointer its fields are.
 const CALLERS_SP: u64 = 8;
 const METHOD: u64 = 24;
-const BYTECODE: u64 = 64;
-const FIXED_BYTES: u64 = 72;
-/// A method's arguments and locals take no more of the stack than this.
-const MAX_LOCALS_BYTES: u64 = 64 << 10;
+const FIXED_BYTES: u64 = BYTECODE + 8;
 
 /// The JVM frees code and classes and reuses their memory. So what was read before a stack was taken
 /// is checked again, unless the process has gone.
@@ -36,7 +32,7 @@ struct Cached<T> {
 pub(super) struct Jvm<M> {
     memory: M,
     layout: Layout,
-    code: CodeCache,
+    pub(super) code: CodeCache,
     /// By address.
     blobs: BTreeMap<u64, Cached<Blob>>,
     methods: FxHashMap<u64, Cached<Method>>,
@@ -83,13 +79,13 @@ impl<M: Memory> Jvm<M> {
     fn interpreted(&mut self, place: &Place, walk: &mut Walk) -> Option<Option<Registers>> {
         let (frame, read) = (&place.registers, walk.reader());
         if let Some(caller) =
-            place.was_interrupted.then(|| self.between_frames(frame, read)).flatten()
+            place.was_interrupted.then(|| processor::between_frames(self, frame, read)).flatten()
         {
-            let entered = frame.get(BX).and_then(|method| self.method(method));
+            let entered = frame.get(METHOD_REGISTER).and_then(|method| self.method(method));
             walk.add(place, entered.and_then(|method| method.frame(Some(0), false)));
             return Some(Some(caller));
         }
-        let bp = frame.get(BP)?;
+        let bp = frame.get(Host::FRAME_POINTER)?;
         let field = |offset| read(bp.checked_sub(offset)?);
         let caller = arch::by_frame_pointer(frame, read);
         let caller =
@@ -99,33 +95,13 @@ impl<M: Memory> Jvm<M> {
         }
         let method = self.method(field(METHOD)?)?;
         // The frame's own copy is brought up to date only at a call.
-        let bytecode = if place.was_interrupted { frame.get(R13) } else { field(BYTECODE) };
+        let bytecode =
+            if place.was_interrupted { frame.get(BYTECODE_REGISTER) } else { field(BYTECODE) };
         let index = bytecode
             .filter(|at| method.code.contains(at))
             .map(|at| (at - method.code.start) as u32);
         walk.add(place, method.frame(index, false));
         Some(caller)
-    }
-
-    /// The caller, if the interpreter is building a frame or has just left one. At other times `r13`
-    /// points to bytecode.
-    fn between_frames(
-        &mut self,
-        frame: &Registers,
-        read: impl Fn(u64) -> Option<u64> + Copy,
-    ) -> Option<Registers> {
-        let (r13, sp, bp) = (frame.get(R13)?, frame.sp(), frame.get(BP));
-        if self.code.contains(r13) && !self.code.interpreter.contains(&r13) {
-            return Some(Registers::at(r13, frame.get(BX)?).with(BP, bp))
-                .filter(|_| self.can_return_to(r13));
-        }
-        (r13.wrapping_sub(sp) < MAX_LOCALS_BYTES).then_some(())?;
-        if bp.is_some_and(|bp| (sp..r13).contains(&bp)) {
-            return Some(arch::by_frame_pointer(frame, read)?.with(Host::SP, Some(r13)));
-        }
-        let ip =
-            [read(sp), frame.get(AX)].into_iter().flatten().find(|ip| self.can_return_to(*ip))?;
-        Some(Registers::at(ip, r13).with(BP, bp))
     }
 
     fn compiled(
@@ -142,8 +118,10 @@ impl<M: Memory> Jvm<M> {
         };
         let [entry, at] =
             [compiled.entry, ip].map(|it| it.wrapping_sub(blob.addresses.start) as usize);
-        let partial =
-            place.was_interrupted.then(|| x86::partial_frame(&compiled.bytes, entry, at)).flatten();
+        let unfinished = || {
+            processor::unfinished_frame(&compiled.bytes, (entry, at), blob.frame_bytes, frame, read)
+        };
+        let partial = place.was_interrupted.then(unfinished).flatten();
         // An entry describes the code up to its address. Calls into the JVM that cannot stop have none.
         let is_described =
             partial.is_none() && (place.was_interrupted || compiled.has_call_before(ip));
@@ -157,13 +135,12 @@ impl<M: Memory> Jvm<M> {
             };
             walk.add(place, frame);
         }
-        let mut caller =
-            Host::by_frame_size(frame, partial.or(blob.frame_bytes.checked_sub(8))?, read);
-        if place.was_interrupted && x86::is_saving_frame_pointer(&compiled.bytes, entry, at) {
-            caller = caller.map(|caller| caller.with(BP, frame.get(BP)));
-        }
+        let caller = match partial {
+            Some(caller) => caller,
+            None => by_frame_size(frame, blob.frame_bytes.checked_sub(8)?, read),
+        };
         // The stub that an epilogue jumps to at a safepoint has no frame, and a wrapper's can be larger.
-        let others = [Host::by_frame_size(frame, 0, read), arch::by_frame_pointer(frame, read)];
+        let others = [by_frame_size(frame, 0, read), arch::by_frame_pointer(frame, read)];
         let others = others
             .into_iter()
             .filter(|_| place.was_interrupted && !is_described || compiled.is_native());
@@ -178,7 +155,7 @@ impl<M: Memory> Jvm<M> {
 
     fn stub(&mut self, blob: &Blob, place: &Place, walk: &Walk) -> Option<Registers> {
         let (frame, read) = (&place.registers, walk.reader());
-        let by_size = |size: Option<u64>| Host::by_frame_size(frame, size?, read);
+        let by_size = |size: Option<u64>| by_frame_size(frame, size?, read);
         // A frame pointer that is far away is some caller's, and would skip the frames between.
         let is_near = |caller: &Registers| caller.sp().wrapping_sub(frame.sp()) < 1_024;
         let ways = [
@@ -189,7 +166,7 @@ impl<M: Memory> Jvm<M> {
             // The barrier at a method's entry pushes a word before it makes its frame.
             arch::by_frame_pointer(frame, read)
                 .filter(is_near)
-                .and_then(|made| Host::by_frame_size(&made, 0, read)),
+                .and_then(|made| by_frame_size(&made, 0, read)),
         ];
         // Compiled code calls most stubs as it would a leaf, from an instruction that it does not describe.
         let by_java = ways.into_iter().flatten().find(|caller| self.code.contains(caller.ip()));
@@ -198,7 +175,7 @@ impl<M: Memory> Jvm<M> {
         by_java.or(ways[0].filter(is_native))
     }
 
-    fn can_return_to(&mut self, address: u64) -> bool {
+    pub(super) fn can_return_to(&mut self, address: u64) -> bool {
         self.code.interpreter.contains(&address)
             || self.code.contains(address)
                 && self.blob(address).is_some_and(|blob| {

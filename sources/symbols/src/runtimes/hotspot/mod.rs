@@ -7,7 +7,10 @@ mod blobs;
 mod jvm;
 mod layout;
 mod methods;
-mod x86;
+// How its frames are laid out.
+#[cfg_attr(target_arch = "aarch64", path = "arm64.rs")]
+#[cfg_attr(not(target_arch = "aarch64"), path = "x86_64.rs")]
+mod processor;
 
 use std::io::ErrorKind;
 use std::num::NonZero;
@@ -101,7 +104,8 @@ fn attach(user: &UserStack, library: &Mapping) -> Result<Option<Jvm<ProcessMemor
 pub(super) fn read_anything(bytes: &[u8]) {
     use std::hash::BuildHasher;
 
-    use crate::{Registers, StackCopy, arch::x86_64};
+    use crate::arch::{Host, Processor, Register};
+    use crate::{Registers, StackCopy};
 
     let place = |name: &str| rustc_hash::FxBuildHasher.hash_one(name) % 24 * 8;
     for version in [17, 25] {
@@ -115,7 +119,8 @@ pub(super) fn read_anything(bytes: &[u8]) {
                 .and_then(|method| method.frame(Some(3), false));
             let compiled = blobs::Compiled::read(&bytes, &layout, at, 1_024);
             compiled.and_then(|compiled| compiled.methods_from(&layout, 0));
-            x86::partial_frame(bytes, at as usize, at as usize + 7);
+            let offsets = (at as usize, at as usize + at as usize % 13);
+            processor::unfinished_frame(bytes, offsets, 32, &Registers::at(0, at), |_| None);
         }
         let Some(mut jvm) = Jvm::new(bytes, layout) else { continue };
         let user = UserStack::new(
@@ -127,10 +132,11 @@ pub(super) fn read_anything(bytes: &[u8]) {
         let (code, mapping) =
             (Default::default(), Mapping { addresses: 0..u64::MAX, offset: 0, file: None });
         for at in (0..4_096).step_by(88) {
-            let registers = [x86_64::BP, x86_64::BX, x86_64::R13]
-                .iter()
+            let registers = (0..32)
+                .map(Register)
+                .filter(|one| ![Host::IP, Host::SP].contains(one))
                 .fold(Registers::at(at, at / 2), |all, one| {
-                    all.with(*one, bytes.number(at + u64::from(one.0), 8))
+                    all.with(one, bytes.number(at + u64::from(one.0), 8))
                 });
             let place = Place { registers, was_interrupted: at % 16 == 0, mapping: &mapping };
             jvm.step(&place, prof_core::Nanos(0), &mut Walk::new(&user, &code, None, false));

@@ -1,6 +1,6 @@
 /* Follows each request to a block device, and reports it when it completes.
  * Rebuild with sources/bpf/build after a change. */
-#include "kernel.h"
+#include "access.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
@@ -74,21 +74,21 @@ INLINE struct submission *submission_of(u64 bio)
 
 INLINE void blame_current(struct issuer *issuer, u64 time)
 {
-    struct task_struct *task = bpf_get_current_task_btf();
+    struct task_struct *task = current_task();
     issuer->time = time;
-    issuer->tid = task->pid;
-    issuer->pid = task->tgid;
+    issuer->tid = GET(task->pid);
+    issuer->pid = GET(task->tgid);
     bpf_probe_read_kernel(issuer->comm, sizeof issuer->comm, task->comm);
 }
 
 SEC("tp_btf/block_bio_queue")
 int block_bio_queue(u64 *arguments)
 {
-    struct bio *bio = (struct bio *)arguments[0];
-    struct submission *submission = submission_of(READ(arguments[0]));
+    struct bio *bio = bio_in(arguments);
+    struct submission *submission = submission_of(bio_address(arguments));
     if (submission) {
-        submission->bio = READ(arguments[0]);
-        submission->sector = bio->bi_iter.bi_sector;
+        submission->bio = bio_address(arguments);
+        submission->sector = GET(bio->bi_iter.bi_sector);
         blame_current(&submission->issuer, bpf_ktime_get_ns());
     }
     return 0;
@@ -121,7 +121,7 @@ SEC("tp_btf/block_rq_insert")
 int block_rq_insert(u64 *arguments)
 {
     u64 now = bpf_ktime_get_ns();
-    struct progress *progress = progress_of(READ(arguments[0]), now);
+    struct progress *progress = progress_of(request_address(arguments), now);
     if (progress && !progress->inserted)
         progress->inserted = now;
     return 0;
@@ -131,21 +131,21 @@ int block_rq_insert(u64 *arguments)
 SEC("tp_btf/block_rq_issue")
 int block_rq_issue(u64 *arguments)
 {
-    struct request *request = (struct request *)arguments[0];
+    struct request *request = request_in(arguments);
     u64 now = bpf_ktime_get_ns();
-    struct progress *progress = progress_of(READ(arguments[0]), now);
+    struct progress *progress = progress_of(request_address(arguments), now);
     if (!progress)
         return 0;
     if (!progress->issued) {
-        progress->sector = request->__sector;
-        progress->bytes = request->__data_len;
+        progress->sector = GET(request->__sector);
+        progress->bytes = GET(request->__data_len);
     } else if (!progress->inserted) {
         progress->inserted = progress->issued;
     }
     progress->issued = now;
-    progress->operation = request->cmd_flags;
-    progress->disk = request->q->disk->part0->bd_dev;
-    progress->partition = request->part->bd_dev;
+    progress->operation = GET(request->cmd_flags);
+    progress->disk = disk_of(request);
+    progress->partition = partition_of(request);
     return 0;
 }
 
@@ -153,7 +153,7 @@ int block_rq_issue(u64 *arguments)
 SEC("tp_btf/block_rq_merge")
 int block_rq_merge(u64 *arguments)
 {
-    u64 address = READ(arguments[0]);
+    u64 address = request_address(arguments);
     bpf_map_delete_elem(&requests, &address);
     return 0;
 }
@@ -167,12 +167,12 @@ int block_rq_complete(u64 *arguments)
     if (!progress)
         return 0;
     progress->has_failed |= (u8)arguments[1] != 0;
-    if ((u32)arguments[2] < request->__data_len)
+    if ((u32)arguments[2] < GET(request->__data_len))
         return 0;
     progress->completed = bpf_ktime_get_ns();
     progress->cpu = bpf_get_smp_processor_id();
     bool is_wanted = settings.wants_all || (progress->issuer.time ^ progress->completed) >> TICK_BITS;
-    if (is_wanted && progress->issued && progress->disk && progress->kernels_start == request->start_time_ns) {
+    if (is_wanted && progress->issued && progress->disk && progress->kernels_start == GET(request->start_time_ns)) {
         bool is_filling = bpf_ringbuf_query(&completions, RINGBUF_AVAILABLE) > bpf_ringbuf_query(&completions, RINGBUF_SIZE) / 8;
         if (bpf_ringbuf_output(&completions, progress, sizeof *progress, is_filling ? RINGBUF_FORCE_WAKEUP : RINGBUF_NO_WAKEUP))
             count_loss(NO_ROOM);

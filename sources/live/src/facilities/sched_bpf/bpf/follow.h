@@ -26,13 +26,13 @@ __attribute__((noinline)) int follow(u32 pid, u32 tid, bool may_read)
  * an uninterruptible wait only shares a kernel lock with the thread, so its memory is left alone. */
 INLINE void follow_waker(struct task_struct *woken, u32 pid, u32 tid)
 {
-    if (settings.follow && !ids_in_scope(pid, tid) && !(woken->flags & PF_KTHREAD))
-        follow(pid, tid, woken->__state & TASK_INTERRUPTIBLE && may_read_memory_of(woken));
+    if (settings.follow && !ids_in_scope(pid, tid) && !(GET(woken->flags) & PF_KTHREAD))
+        follow(pid, tid, state_bits_of(woken) & TASK_INTERRUPTIBLE && may_read_memory_of(woken));
 }
 
 INLINE void inherit_following(struct task_struct *parent, struct task_struct *child)
 {
-    bool is_followed = has_bit(FOLLOWED_BIT(parent->tgid)) && !in_scope(parent);
-    put_bit(FOLLOWED_BIT(child->tgid), is_followed);
-    put_bit(READABLE_BIT(child->tgid), is_followed && has_bit(READABLE_BIT(parent->tgid)));
+    bool is_followed = has_bit(FOLLOWED_BIT(GET(parent->tgid))) && !in_scope(parent);
+    put_bit(FOLLOWED_BIT(GET(child->tgid)), is_followed);
+    put_bit(READABLE_BIT(GET(child->tgid)), is_followed && has_bit(READABLE_BIT(GET(parent->tgid))));
 }

@@ -1,62 +1,14 @@
 /* Lets other facilities' events through only for the threads that are watched. */
 #pragma once
-#include "arch.h"
-#include "arguments.h"
 #include "rings.h"
 #include "scope.h"
 
 SHARED_TABLE(probing, struct probing);
 
-/* By CPU and column. Each takes its sample as the probe's own event would. */
-struct {
-    MAP_NUMBER(type, MAP_PERF_EVENT_ARRAY);
-    MAP_NUMBER(max_entries, 1);
-    MAP_NUMBER(key_size, 4);
-    MAP_NUMBER(value_size, 4);
-} probe_outputs SEC(".maps");
-
 INLINE struct probing *the_probing(void)
 {
     u32 zero = 0;
     return bpf_map_lookup_elem(&probing, &zero);
-}
-
-INLINE int report_hit(struct pt_regs *registers, u32 column)
-{
-    struct task_struct *task = bpf_get_current_task_btf();
-    if (!is_watched(task))
-        return 0;
-    u64 ip = INSTRUCTION_OF(registers);
-    struct probe_hit hit = {0, task->pid, bpf_get_func_ip(registers) ?: ip, ip};
-    u32 index = bpf_get_smp_processor_id() * settings.probe_columns + column;
-    struct arguments *arguments = settings.reads_arguments ? bpf_map_lookup_elem(&probe_arguments, &column) : 0;
-    struct full_hit *full = arguments && arguments->count ? bpf_task_storage_get(&full_hits, task, 0, STORAGE_CREATE) : 0;
-    if (!full) {
-        bpf_perf_event_output(registers, &probe_outputs, index, &hit, sizeof hit);
-        return 0;
-    }
-    full->hit = hit;
-    u64 size = read_arguments(registers, arguments, full);
-    FORGET_BOUNDS(size);
-    if (size <= sizeof *full)
-        bpf_perf_event_output(registers, &probe_outputs, index, full, size);
-    return 0;
-}
-
-/* A cookie has the probe's round in its upper half, and its column in the lower. */
-SEC("uprobe")
-int probe(struct pt_regs *registers)
-{
-    struct probing *state = the_probing();
-    u64 cookie = bpf_get_attach_cookie(registers);
-    return state && SHARED(state->round) == cookie >> 32 ? report_hit(registers, cookie) : 0;
-}
-
-/* For a probe that is a perf event of its own. */
-SEC("kprobe")
-int lone_probe(struct pt_regs *registers)
-{
-    return report_hit(registers, bpf_get_attach_cookie(registers));
 }
 
 /* A process in scope has started another, or has lost the thread by which its probes were set. */
@@ -72,13 +24,13 @@ INLINE void escape_probes(void)
 /* For a thread that has exited. The scope may have a thread, and not its process. */
 INLINE bool leaves_its_threads(struct task_struct *task)
 {
-    return task->pid == task->tgid && task->signal->live.counter && !(task->signal->flags & SIGNAL_GROUP_EXIT) &&
-           (settings.by_thread || in_scope(task));
+    return GET(task->pid) == GET(task->tgid) && GET(GET(task->signal)->live.counter) &&
+           !(GET(GET(task->signal)->flags) & SIGNAL_GROUP_EXIT) && (settings.by_thread || in_scope(task));
 }
 
 /* For a software event, which then takes its sample as usual. */
 SEC("perf_event")
 int if_watched(void *context)
 {
-    return is_watched(bpf_get_current_task_btf());
+    return is_watched(current_task());
 }

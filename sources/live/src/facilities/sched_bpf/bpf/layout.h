@@ -1,7 +1,7 @@
 /* What the programs share with user space. The build script generates the Rust types of
  * whatever `struct exported` lists. */
 #pragma once
-#include "kernel.h"
+#include "access.h"
 
 enum limit {
     MAX_CGROUPS = 64,

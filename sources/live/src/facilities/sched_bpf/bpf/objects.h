@@ -21,10 +21,10 @@ INLINE struct waiter *draft_at(u32 index)
 SEC("tp_btf/contention_begin")
 int contention_begin(u64 *arguments)
 {
-    struct task_struct *task = bpf_get_current_task_btf();
+    struct task_struct *task = current_task();
     u32 flags = arguments[1];
     bool is_rwsem = !(flags & (LOCK_SPINS | LOCK_IS_RT | LOCK_IS_PER_CPU)) && flags & (LOCK_READS | LOCK_WRITES);
-    struct thread_note *note = (is_rwsem || flags == LOCK_IS_MUTEX) && is_watched(task) ? note_of(task->pid) : 0;
+    struct thread_note *note = (is_rwsem || flags == LOCK_IS_MUTEX) && is_watched(task) ? note_of(GET(task->pid)) : 0;
     if (!note)
         return 0;
     note->lock = READ(arguments[0]);
@@ -36,7 +36,7 @@ int contention_begin(u64 *arguments)
 SEC("tp_btf/contention_end")
 int contention_end(u64 *arguments)
 {
-    u32 tid = bpf_get_current_task_btf()->pid, index = tid % THREAD_NOTES;
+    u32 tid = GET(current_task()->pid), index = tid % THREAD_NOTES;
     struct thread_note *note = bpf_map_lookup_elem(&thread_notes, &index);
     if (note && note->tid == tid && note->lock == READ(arguments[0]))
         note->lock = 0;
@@ -46,10 +46,10 @@ int contention_end(u64 *arguments)
 SEC("tp_btf/block_bio_queue")
 int block_bio_queue(u64 *arguments)
 {
-    struct task_struct *task = bpf_get_current_task_btf();
-    struct thread_note *note = is_watched(task) ? note_of(task->pid) : 0;
+    struct task_struct *task = current_task();
+    struct thread_note *note = is_watched(task) ? note_of(GET(task->pid)) : 0;
     if (note)
-        note->disk = ((struct bio *)arguments[0])->bi_bdev->bd_dev;
+        note->disk = device_of(bio_in(arguments));
     return 0;
 }
 
@@ -181,19 +181,28 @@ INLINE void describe_kernel_lock(u32 draft, struct object *object, struct task_s
     }
 }
 
+/* For a kernel that does not trace its locks, and a thread in D that uses the file. A thread that has the
+ * lock for reading could be waiting for something else, so readers' locks are left out. */
+INLINE bool waits_for_inode(struct task_struct *task, struct inode *inode)
+{
+    u64 owner = READ(inode->i_rwsem.owner.counter);
+    return READ(inode->i_rwsem.count.counter) & RWSEM_HAS_WAITERS && !(owner & RWSEM_READER_OWNED) &&
+           (owner & ~(u64)LOCK_OWNER_FLAGS) != address_of(task) && !READ_BIT(task, in_iowait);
+}
+
 /* Fills in the draft with what the thread's own call and state say. Returns the call's use. */
 INLINE enum call_use describe_wait(u32 draft, struct object *object, struct task_struct *task)
 {
     __builtin_memset(object, 0, sizeof *object - sizeof object->name);
     struct call call = call_of(task);
-    struct thread_note *note = note_of(task->pid);
+    struct thread_note *note = note_of(GET(task->pid));
     struct file *file = file_in_use(task, &call);
     struct inode *inode = READ(file->f_inode);
-    object->key = task->pid;
+    object->key = GET(task->pid);
     if (!note)
         return NO_USE;
     object->in_request = owes_reply(note);
-    bool is_interruptible = task->__state & TASK_INTERRUPTIBLE;
+    bool is_interruptible = state_bits_of(task) & TASK_INTERRUPTIBLE;
     if (!note->lock && FIELD_EXISTS(task->blocked_on) && !is_interruptible) {
         note->lock = (u64)READ(task->blocked_on);
         note->is_mutex = 1;
@@ -203,6 +212,13 @@ INLINE enum call_use describe_wait(u32 draft, struct object *object, struct task
         describe_kernel_lock(draft, object, task, note, file);
         return NO_USE;
     }
+#ifdef UNTYPED
+    if (!is_interruptible && file && waits_for_inode(task, inode)) {
+        struct thread_note found = {.lock = (u64)&inode->i_rwsem};
+        describe_kernel_lock(draft, object, task, &found, file);
+        return NO_USE;
+    }
+#endif
     if (!is_interruptible) {
         bool is_on_disk = file && class_of_file((u64)file) == FILE_SYSTEM;
         if (is_on_disk) {

@@ -76,7 +76,7 @@ __attribute__((noinline)) int enter_python_thread(u32 index)
         return 0;
     struct python_layout *layout = &draft->layout;
     u64 holder = draft->thread;
-    if (!holder || !is_pthread_self(bpf_get_current_task_btf(), user_word(holder + layout->thread_id)))
+    if (!holder || !is_pthread_self(current_task(), user_word(holder + layout->thread_id)))
         return 0;
     draft->cframe = layout->thread_cframe ? user_word(holder + layout->thread_cframe) : 0;
     if (layout->minor == 11 || layout->minor == 12)
@@ -198,12 +198,12 @@ __attribute__((noinline)) int add_python_frame(u32 index)
 /* Returns whether there was no room for them. */
 __attribute__((noinline)) int send_python_calls(u32 index, u64 time)
 {
-    struct task_struct *task = bpf_get_current_task_btf();
-    struct python_image image = {task->mm->start_stack, task->mm->start_code};
+    struct task_struct *task = current_task();
+    struct python_image image = {GET(GET(task->mm)->start_stack), GET(GET(task->mm)->start_code)};
     struct python_layout *layout = settings.user_stacks ? bpf_map_lookup_elem(&pythons, &image) : 0;
     if (!layout)
         return 0;
-    u32 place = task->pid & ((1 << INDEX_BITS) - 1);
+    u32 place = GET(task->pid) & ((1 << INDEX_BITS) - 1);
     u64 *known = bpf_map_lookup_elem(&python_threads, &place);
     struct python_draft *draft = python_draft(index);
     if (!known || !draft)

@@ -50,8 +50,8 @@ INLINE bool kernel_throttles_queues(struct task_struct *task)
 INLINE bool is_throttled(struct task_struct *task)
 {
     if (FIELD_EXISTS(task->throttled))
-        return task->throttled;
-    return kernel_has_quotas(task) && task->prio >= FIRST_FAIR_PRIORITY && task->se.cfs_rq->throttle_count;
+        return GET(task->throttled);
+    return kernel_has_quotas(task) && GET(task->prio) >= FIRST_FAIR_PRIORITY && GET(GET(task->se.cfs_rq)->throttle_count);
 }
 
 /* The outermost of the thread's cgroups that is throttled on its CPU. */
@@ -136,7 +136,7 @@ INLINE u64 address_of(struct task_struct *task)
 /* Returns whether the thread has been throttled since it last ran. */
 INLINE bool quota_before_switch(struct task_struct *next)
 {
-    return kernel_has_quotas(next) && has_any_been_throttled && next->pid && end_throttle(next->pid);
+    return kernel_has_quotas(next) && has_any_been_throttled && GET(next->pid) && end_throttle(GET(next->pid));
 }
 
 /* `prev` need not be in scope: those queued behind it may be. */

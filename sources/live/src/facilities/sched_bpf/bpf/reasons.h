@@ -23,17 +23,17 @@ INLINE bool counts_as_frozen(struct task_struct *task)
 INLINE bool waits_for_kernel_lock(struct task_struct *task)
 {
     return (FIELD_EXISTS(task->blocked_on) && READ(task->blocked_on)) ||
-           (FIELD_EXISTS(task->blocker) && task->blocker) ||
-           (FIELD_EXISTS(task->mm->mmap_lock.count) && task->mm &&
-            task->mm->mmap_lock.count.counter & RWSEM_HAS_WAITERS);
+           (FIELD_EXISTS(task->blocker) && GET(task->blocker)) ||
+           (FIELD_EXISTS(task->mm->mmap_lock.count) && GET(task->mm) &&
+            GET(GET(task->mm)->mmap_lock.count.counter) & RWSEM_HAS_WAITERS);
 }
 
 INLINE struct file *file_of(struct task_struct *task, u32 descriptor)
 {
-    struct fdtable *table = task->files->fdt;
-    if (descriptor >= table->max_fds)
+    struct fdtable *table = GET(GET(task->files)->fdt);
+    if (descriptor >= GET(table->max_fds))
         return 0;
-    struct file **files = table->fd;
+    struct file **files = GET(table->fd);
     return READ(files[descriptor]);
 }
 
@@ -111,6 +111,7 @@ INLINE u32 class_of_transfer(struct file *from, struct file *to, bool is_interru
  * was left for it says which wait that is. The futex's takes itself away when it starts. */
 INLINE u32 class_of_restart(struct task_struct *task)
 {
+#ifndef UNTYPED
     static const char format[] = "%ps";
     char name[8] = {};
     u64 function = (u64)READ(task->restart_block.fn);
@@ -126,15 +127,16 @@ INLINE u32 class_of_restart(struct task_struct *task)
     case 'a' | 'l' << 8 | 'a' << 16 | 'r' << 24: /* alarm_timer_nsleep_restart */
         return TIMER;
     }
+#endif
     return OTHER;
 }
 
 INLINE struct call call_of(struct task_struct *task)
 {
     struct call call = {OTHER};
-    if (task->flags & PF_IO_WORKER)
+    if (GET(task->flags) & PF_IO_WORKER)
         call.class = FILE_SYSTEM;
-    if (!task->mm || task->flags & (PF_IO_WORKER | PF_EXITING | PF_SIGNALED))
+    if (!GET(task->mm) || GET(task->flags) & (PF_IO_WORKER | PF_EXITING | PF_SIGNALED))
         return call;
     struct entry entry = entry_of(task);
     u32 number = entry.number;
@@ -171,7 +173,7 @@ INLINE enum reason wait_reason(struct task_struct *task, enum state state, u32 s
         return is_throttled(task) ? QUOTA : NO_REASON;
     if (state == STOPPED || state == TRACED)
         return BY_STOP;
-    if (state_bits & TASK_FROZEN || task->flags & PF_FROZEN)
+    if (state_bits & TASK_FROZEN || GET(task->flags) & PF_FROZEN)
         return FROZEN;
     if (FIELD_EXISTS(task->softirq_disable_cnt) && state_bits & TASK_RTLOCK_WAIT)
         return LOCK;

@@ -8,7 +8,7 @@
  * A writer raises a flag before it reads the clock. Once the reader has seen the flags down, every
  * record stamped earlier is in place, even if a hypervisor paused the writer half way. */
 #pragma once
-#include "layout.h"
+#include "atomics.h"
 
 SHARED_TABLE(rings, struct ring);
 SHARED_TABLE(slots, struct slot);
@@ -30,7 +30,7 @@ INLINE void publish(u64 *field, u64 value)
 {
     COMPILER_BARRIER();
     if (settings.weak_memory_order)
-        __sync_lock_test_and_set(field, value);
+        store_in_order(field, value);
     else
         SHARED(*field) = value;
     COMPILER_BARRIER();

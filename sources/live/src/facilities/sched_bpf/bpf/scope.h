@@ -2,7 +2,7 @@
  * processes in scope, for the threads in scope, for the processes that are followed, and for those
  * of them whose memory may be read. The bits may cover too much, since user space filters again. */
 #pragma once
-#include "layout.h"
+#include "atomics.h"
 
 #define THREAD_BIT(tid) ((1 << TID_BITS) + (tid))
 #define FOLLOWED_BIT(pid) ((2 << TID_BITS) + (pid))
@@ -24,10 +24,8 @@ INLINE void put_bit(u32 bit, bool value)
 {
     u32 index = bit / 64;
     u64 *word = bpf_map_lookup_elem(&scope, &index);
-    if (word && value)
-        __sync_fetch_and_or(word, 1ULL << bit % 64);
-    else if (word)
-        __sync_fetch_and_and(word, ~(1ULL << bit % 64));
+    if (word)
+        change_bit(word, bit, value);
 }
 
 INLINE bool ids_in_scope(u32 pid, u32 tid)
@@ -39,7 +37,7 @@ INLINE bool ids_in_scope(u32 pid, u32 tid)
 
 INLINE bool in_scope(struct task_struct *task)
 {
-    return ids_in_scope(task->tgid, task->pid);
+    return ids_in_scope(GET(task->tgid), GET(task->pid));
 }
 
 INLINE bool are_ids_watched(u32 pid, u32 tid)
@@ -49,7 +47,7 @@ INLINE bool are_ids_watched(u32 pid, u32 tid)
 
 INLINE bool is_watched(struct task_struct *task)
 {
-    return are_ids_watched(task->tgid, task->pid);
+    return are_ids_watched(GET(task->tgid), GET(task->pid));
 }
 
 INLINE bool may_read_memory(u32 pid, u32 tid)
@@ -59,7 +57,7 @@ INLINE bool may_read_memory(u32 pid, u32 tid)
 
 INLINE bool may_read_memory_of(struct task_struct *task)
 {
-    return may_read_memory(task->tgid, task->pid);
+    return may_read_memory(GET(task->tgid), GET(task->pid));
 }
 
 /* Not static, so that the verifier walks this loop once rather than at every depth. */
@@ -90,9 +88,9 @@ INLINE enum verdict judge_cgroup(struct cgroup *cgroup)
 INLINE u32 visible_id(struct task_struct *task)
 {
     if (!settings.pid_namespace)
-        return task->pid;
-    struct pid *pid = task->thread_pid;
-    u32 deepest = pid->level;
+        return GET(task->pid);
+    struct pid *pid = GET(task->thread_pid);
+    u32 deepest = GET(pid->level);
     struct upid *number = &pid->numbers[0];
     for (u32 level = 0; level <= MAX_PID_NAMESPACE_DEPTH && level <= deepest; level++, number++) {
         struct pid_namespace *namespace = READ(number->ns);

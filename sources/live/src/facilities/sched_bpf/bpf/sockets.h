@@ -43,7 +43,7 @@ struct delivery {
 
 /* A TCP segment at one of its two sockets. */
 struct packet {
-    struct sock *socket; /* The verifier knows its type, so its fields need no READ. */
+    struct sock *socket; /* The verifier knows its type, so its fields take a GET. */
     u64 address;         /* the same as a plain number */
     struct tcp_header header;
     int bytes;           /* of data */
@@ -211,14 +211,14 @@ INLINE void note_unix_received(u32 tid, struct sock *socket)
 /* The current thread has sent data. That is reported once in a tick, as a sign of progress. */
 __attribute__((noinline)) int note_sent(u64 address, u32 ports, bool is_answer)
 {
-    struct task_struct *task = bpf_get_current_task_btf();
+    struct task_struct *task = current_task();
     struct connection *connection = connection_at(address, ports);
     u32 cpu = bpf_get_smp_processor_id();
     struct ring *ring = ring_of(cpu);
     if (!connection || !ring)
         return 0;
     u64 now = connection->sent_at = bpf_ktime_get_ns();
-    struct thread_note *note = is_watched(task) ? note_of(task->pid) : 0;
+    struct thread_note *note = is_watched(task) ? note_of(GET(task->pid)) : 0;
     if (!note)
         return 0;
     if (!is_answer)
@@ -234,7 +234,7 @@ __attribute__((noinline)) int note_sent(u64 address, u32 ports, bool is_answer)
         u32 key;
         u16 cpu;
         u8 kind, role;
-    } sent = {bpf_ktime_get_ns(), task->pid, cpu, SENT, is_answer ? REPLY : REQUEST};
+    } sent = {bpf_ktime_get_ns(), GET(task->pid), cpu, SENT, is_answer ? REPLY : REQUEST};
     if (bpf_ringbuf_output(&objects, &sent, sizeof sent, wakeup_for(&objects, 0)))
         count_loss(&ring->lost_stacks, sent.time);
     __sync_fetch_and_add(&ring->writing_notices, -1);
@@ -248,17 +248,17 @@ INLINE void note_unix_sent(struct sock *socket)
 
 INLINE void note_leaving(struct packet *packet, bool is_by_task)
 {
-    u32 ports = packet->socket->__sk_common.skc_portpair;
+    u32 ports = GET(packet->socket->__sk_common.skc_portpair);
     struct connection *connection = connection_at(packet->address, ports);
     struct segment *segment = segment_of(&packet->header);
     if (!connection || !segment)
         return;
     /* What a timer or an acknowledgement sends is the work of the socket's last writer. */
     if (is_by_task) {
-        struct task_struct *task = bpf_get_current_task_btf();
-        connection->writer = (struct sender){task->pid, task->tgid};
+        struct task_struct *task = current_task();
+        connection->writer = (struct sender){GET(task->pid), GET(task->tgid)};
         if (packet->bytes > 0)
-            note_sent(packet->address, ports, packet->socket->sk_max_ack_backlog != 0);
+            note_sent(packet->address, ports, GET(packet->socket->sk_max_ack_backlog) != 0);
     }
     *segment = (struct segment){packet->header.sequence, packet->header.acknowledged, connection->writer};
 }
@@ -267,7 +267,7 @@ INLINE void note_leaving(struct packet *packet, bool is_by_task)
 INLINE void note_arriving(struct packet *packet, bool has_news)
 {
     struct delivery *delivery = current_delivery();
-    struct connection *connection = connection_at(packet->address, packet->socket->__sk_common.skc_portpair);
+    struct connection *connection = connection_at(packet->address, GET(packet->socket->__sk_common.skc_portpair));
     if (!delivery || !connection)
         return;
     /* A large segment may have been cut into several on its way. */
@@ -282,7 +282,7 @@ INLINE void note_arriving(struct packet *packet, bool has_news)
         return;
     delivery->asked_at = asked_at(connection);
     /* The usual answers of role_of_reader, without its reads. */
-    u32 role = packet->socket->sk_max_ack_backlog ? REQUEST : delivery->asked_at ? REPLY : role_of_reader(packet->address);
+    u32 role = GET(packet->socket->sk_max_ack_backlog) ? REQUEST : delivery->asked_at ? REPLY : role_of_reader(packet->address);
     delivery->role = role == UNANSWERED ? REPLY : role;
     connection->received_at = bpf_ktime_get_ns();
 }

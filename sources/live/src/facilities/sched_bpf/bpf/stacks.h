@@ -75,7 +75,7 @@ INLINE bool is_sampled(struct ring *ring, u32 tid, u64 now)
 
 INLINE void send_stack(void *context, enum moment moment, u32 subject, bool in_interrupt)
 {
-    struct task_struct *task = bpf_get_current_task_btf();
+    struct task_struct *task = current_task();
     u32 cpu = bpf_get_smp_processor_id(), index = cpu * MOMENTS + moment;
     struct ring *ring = ring_of(cpu);
     struct draft *draft = bpf_map_lookup_elem(&drafts, &index);
@@ -96,12 +96,12 @@ INLINE void send_stack(void *context, enum moment moment, u32 subject, bool in_i
     /* An interrupted thread is a bystander, and one outside our pid namespace is not ours. */
     bool is_first = 0, is_lost = 0;
     bool may_read = moment == WAKING_UP || !settings.follow || may_read_memory_of(task);
-    if (settings.user_stacks && may_read && !in_interrupt && task->mm && (head->tid = visible_id(task))) {
-        head->pid = visible_id(task->group_leader);
+    if (settings.user_stacks && may_read && !in_interrupt && GET(task->mm) && (head->tid = visible_id(task))) {
+        head->pid = visible_id(GET(task->group_leader));
         u64 sp = copy_user_registers(head->registers, task);
         if (moment != SAMPLED || settings.sample_callers)
             copy_user_stack(index, sp);
-        is_first = is_first_of(task->tgid);
+        is_first = is_first_of(GET(task->tgid));
         is_lost = send_python_calls(index, head->time);
     } else {
         __builtin_memset(head->registers, 0, sizeof head->registers);

@@ -6,7 +6,7 @@ INLINE enum state blocked_state(struct task_struct *task, u32 state)
 {
     if (!state)
         return RUN_DELAY;
-    if (state & TASK_DEAD || task->exit_state)
+    if (state & TASK_DEAD || GET(task->exit_state))
         return DEAD;
     if (state & TASK_PARKED)
         return PARKED;
@@ -23,9 +23,9 @@ INLINE enum state blocked_state(struct task_struct *task, u32 state)
 /* For a thread that is not the subject of an event. It also gives the bits that it went by. */
 INLINE enum state present_state(struct task_struct *task, u32 *bits)
 {
-    *bits = task->__state;
+    *bits = state_bits_of(task);
     /* Version 1's freezer takes a sleeper where it lies, and puts it back with no event. */
-    if (*bits & TASK_FROZEN && FIELD_EXISTS(task->saved_state) && task->saved_state)
-        *bits = task->saved_state;
+    if (*bits & TASK_FROZEN && FIELD_EXISTS(task->saved_state) && GET(task->saved_state))
+        *bits = GET(task->saved_state);
     return READ(task->on_cpu) ? RUNNING : blocked_state(task, *bits);
 }

@@ -103,7 +103,9 @@ __attribute__((noinline)) int begin_endpoint(u64 address, bool is_new)
     struct sock *socket = (struct sock *)address;
     struct endpoint endpoint;
     __builtin_memset(&endpoint, 0, sizeof endpoint);
-    endpoint.number = __sync_fetch_and_add(&endpoint_count, 1) + 1;
+    endpoint.number = take_number(&endpoint_count);
+    if (!endpoint.number)
+        return 0;
     endpoint.is_accepted = is_accepted(socket);
     endpoint.opened_at = is_new ? bpf_ktime_get_ns() : 0;
     if (is_unix(socket))
@@ -157,10 +159,10 @@ INLINE bool is_of_interest(struct task_struct *task, struct endpoint *endpoint)
 {
     if (!settings.follow || in_scope(task))
         return 1;
-    u32 *server = &servers[(u32)task->tgid % SERVERS];
+    u32 *server = &servers[(u32)GET(task->tgid) % SERVERS];
     if (endpoint->is_accepted)
-        *server = task->tgid;
-    return *server == task->tgid;
+        *server = GET(task->tgid);
+    return *server == GET(task->tgid);
 }
 
 INLINE void note_arrival(struct endpoint *endpoint, u32 bytes, bool is_queued)
@@ -176,12 +178,12 @@ INLINE void note_arrival(struct endpoint *endpoint, u32 bytes, bool is_queued)
 /* `left` is how much is still unread. `is_known` is whether the arrival can have been seen. */
 INLINE void note_read(u64 address, struct endpoint *endpoint, u32 bytes, u32 left, bool is_known)
 {
-    struct task_struct *task = bpf_get_current_task_btf();
+    struct task_struct *task = current_task();
     if (!endpoint->first_at && is_known)
         note_arrival(endpoint, bytes, 0);
     struct traffic record = {
         .action = RECEIVE,
-        .key = task->pid,
+        .key = GET(task->pid),
         .bytes = bytes,
         .first_bytes = endpoint->first_bytes,
         .first_at = endpoint->first_at,
@@ -202,12 +204,12 @@ INLINE void note_read(u64 address, struct endpoint *endpoint, u32 bytes, u32 lef
 INLINE void time_arrival(struct packet *packet)
 {
     struct endpoint *endpoint = endpoint_of(packet->address);
-    if (!endpoint && packet->socket->sk_max_ack_backlog)
+    if (!endpoint && GET(packet->socket->sk_max_ack_backlog))
         endpoint = any_endpoint(packet->address);
     if (!endpoint)
         return;
     u32 bytes = packet->bytes + (packet->header.flags & TCP_FIN);
-    note_arrival(endpoint, bytes, !packet->socket->sk_socket);
+    note_arrival(endpoint, bytes, !GET(packet->socket->sk_socket));
     u32 end = __builtin_bswap32(packet->header.sequence) + bytes, place = end % HANDOFFS;
     if (handoffs[place].end == end)
         endpoint->peer = handoffs[place].number;
@@ -216,7 +218,7 @@ INLINE void time_arrival(struct packet *packet)
 INLINE void report_tcp_read(struct tcp_sock *tcp, u64 address, bool is_own)
 {
     struct endpoint *endpoint = endpoint_of(address);
-    u32 copied = tcp->copied_seq, left = tcp->rcv_nxt - copied;
+    u32 copied = GET(tcp->copied_seq), left = GET(tcp->rcv_nxt) - copied;
     bool is_known = endpoint;
     if (!is_own) {
         /* Its process may be followed later, and must not find an old arrival then. */
@@ -235,7 +237,7 @@ INLINE void report_tcp_read(struct tcp_sock *tcp, u64 address, bool is_own)
 /* For a segment with data. */
 INLINE void report_tcp_send(struct packet *packet, bool is_by_task)
 {
-    struct task_struct *task = bpf_get_current_task_btf();
+    struct task_struct *task = current_task();
     struct endpoint *endpoint = endpoint_of(packet->address);
     bool is_own = is_by_task && is_watched(task);
     if (!endpoint && is_own)
@@ -252,13 +254,13 @@ INLINE void report_tcp_send(struct packet *packet, bool is_by_task)
     u32 place = end % HANDOFFS;
     handoffs[place].end = end;
     handoffs[place].number = endpoint->number;
-    struct traffic record = {.action = SEND, .key = is_own ? task->pid : 0, .bytes = packet->bytes};
+    struct traffic record = {.action = SEND, .key = is_own ? GET(task->pid) : 0, .bytes = packet->bytes};
     report(packet->address, endpoint, &record);
 }
 
 INLINE bool is_unix_stream(struct sock *socket)
 {
-    return socket->__sk_common.skc_family == AF_UNIX && socket->sk_type == SOCK_STREAM;
+    return GET(socket->__sk_common.skc_family) == AF_UNIX && GET(socket->sk_type) == SOCK_STREAM;
 }
 
 /* Gives nothing for a pair of sockets, which has no address and no server. */
@@ -289,8 +291,8 @@ INLINE struct sock *sender_to(struct sock *socket)
 /* The current thread has queued data on this socket, or a connection on this listener. */
 INLINE void report_unix_send(struct sock *typed, struct sock *socket)
 {
-    struct sk_buff *last = typed->sk_receive_queue.qlen ? READ(socket->sk_receive_queue.prev) : 0;
-    if (typed->__sk_common.skc_state == TCP_LISTEN) {
+    struct sk_buff *last = GET(typed->sk_receive_queue.qlen) ? READ(socket->sk_receive_queue.prev) : 0;
+    if (GET(typed->__sk_common.skc_state) == TCP_LISTEN) {
         /* No tracepoint tells of a Unix socket's end, but the reuse of its address does. */
         struct sock *ends[2] = {READ(last->sk)};
         ends[1] = ends[0] ? unix_peer(ends[0]) : 0;
@@ -304,29 +306,29 @@ INLINE void report_unix_send(struct sock *typed, struct sock *socket)
     struct endpoint *to = unix_endpoint(socket, peer);
     if (!to)
         return;
-    struct task_struct *task = bpf_get_current_task_btf();
+    struct task_struct *task = current_task();
     struct endpoint *from = is_watched(task) ? unix_endpoint(peer, socket) : 0;
     /* A reader on another CPU may have taken the data already. */
-    struct traffic record = {.action = SEND, .key = task->pid, .bytes = READ(last->len) ?: 1};
+    struct traffic record = {.action = SEND, .key = GET(task->pid), .bytes = READ(last->len) ?: 1};
     record.first_at = last ? 0 : to->taken_at;
     to->taken_at = 0;
     if (from && is_of_interest(task, from)) {
         to->peer = from->number;
         report((u64)peer, from, &record);
     }
-    if (typed->sk_receive_queue.qlen)
-        note_arrival(to, record.bytes, !typed->sk_socket);
+    if (GET(typed->sk_receive_queue.qlen))
+        note_arrival(to, record.bytes, !GET(typed->sk_socket));
 }
 
 INLINE void report_unix_read(struct sock *typed, struct sock *socket, u32 bytes)
 {
     struct endpoint *endpoint = endpoint_of((u64)socket);
     bool is_known = endpoint;
-    struct sk_buff *last = typed->sk_receive_queue.qlen ? READ(socket->sk_receive_queue.prev) : 0;
+    struct sk_buff *last = GET(typed->sk_receive_queue.qlen) ? READ(socket->sk_receive_queue.prev) : 0;
     u32 left = last ? READ(last->len) : 0;
     if (endpoint && !endpoint->first_at)
         endpoint->taken_at = bpf_ktime_get_ns();
-    if (!is_watched(bpf_get_current_task_btf())) {
+    if (!is_watched(current_task())) {
         if (endpoint && !left)
             endpoint->first_at = 0;
     } else if ((endpoint = unix_endpoint(socket, unix_peer(socket)))) {

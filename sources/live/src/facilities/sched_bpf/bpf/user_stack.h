@@ -7,6 +7,7 @@
 #define PAGE 4096
 /* How far up it looks. A buffer that has never been written takes up no pages. */
 #define SPANNED_PAGES 64
+#define MAX_SIGNAL_STEPS 192
 #define MAX_STACK_BYTES (1ULL << 30)
 
 struct draft {
@@ -65,15 +66,10 @@ INLINE u64 stack_end(struct task_struct *task, u64 sp)
 {
     /* The main thread's stack starts where the kernel says. Thread libraries put their own
      * block just above the others. */
-    u64 in_main = task->mm->start_stack - sp, in_thread = thread_pointer(task) - sp;
+    u64 in_main = GET(GET(task->mm)->start_stack) - sp, in_thread = thread_pointer(task) - sp;
     u64 nearest = in_main < in_thread ? in_main : in_thread;
     return nearest < MAX_STACK_BYTES ? sp + nearest : ~0ULL;
 }
-
-/* On x86-64, the saved context lies this far under the processor's state, which is aligned to 64 bytes. */
-#define CONTEXT_STACK 432
-#define CONTEXT_SP 144
-#define MAX_STATE_BYTES (12 << 10)
 
 /* A signal's handler runs on the stack at `base`. This copies the stack that it interrupted, which it
  * finds in the saved context. That context is known by its own note of where the handler's stack is. */
@@ -81,12 +77,12 @@ __attribute__((noinline)) int copy_under_signal(u32 index, u64 base, u64 size)
 {
     if (!settings.user_stacks)
         return 0;
-    u64 at = ((base + size) & ~63ULL) - CONTEXT_STACK, saved[3];
-    for (int step = 0; step < MAX_STATE_BYTES / 64; step++, at -= 64) {
+    u64 at = ((base + size) & -SIGNAL_ALIGNMENT) - SIGNAL_STACK_NOTE, saved[3];
+    for (int step = 0; step < MAX_SIGNAL_STEPS; step++, at -= SIGNAL_ALIGNMENT) {
         bpf_probe_read_user(saved, sizeof saved, at);
         if (!((saved[0] ^ base) | (saved[2] ^ size))) {
-            bpf_probe_read_user(saved, sizeof saved[0], at + CONTEXT_SP);
-            return copy_pages(index, saved[0], stack_end(bpf_get_current_task_btf(), saved[0]));
+            bpf_probe_read_user(saved, sizeof saved[0], at + SIGNAL_SAVED_SP);
+            return copy_pages(index, saved[0], stack_end(current_task(), saved[0]));
         }
     }
     return 0;
@@ -94,12 +90,11 @@ __attribute__((noinline)) int copy_under_signal(u32 index, u64 base, u64 size)
 
 INLINE void copy_user_stack(u32 index, u64 sp)
 {
-    struct task_struct *task = bpf_get_current_task_btf();
-    u64 base = task->sas_ss_sp, size = task->sas_ss_size;
+    struct task_struct *task = current_task();
+    u64 base = GET(task->sas_ss_sp), size = GET(task->sas_ss_size);
     if (sp - base < size) {
         copy_pages(index, sp, base + size);
-        if (IS_X86)
-            copy_under_signal(index, base, size);
+        copy_under_signal(index, base, size);
     } else {
         copy_pages(index, sp, stack_end(task, sp));
     }

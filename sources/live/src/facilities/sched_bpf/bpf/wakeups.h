@@ -28,10 +28,10 @@ INLINE struct route route_of(struct task_struct *current, enum waker context)
     bool is_delivery = context == BY_SOFTIRQ;
     if (context == BY_TASK) {
         struct call call = call_of(current);
-        route.waker = (struct sender){current->pid, current->tgid};
+        route.waker = (struct sender){GET(current->pid), GET(current->tgid)};
         route.use = call.use;
         route.is_broadcast = call.use == USES_FUTEX && call.arguments[2] > 1;
-        route.priority = call.use == USES_FUTEX ? current->prio : 0;
+        route.priority = call.use == USES_FUTEX ? GET(current->prio) : 0;
         route.file = file_in_use(current, &call);
         struct sock *own = route.file ? socket_of(route.file) : 0;
         /* A segment that found its socket busy is delivered by the thread that was using it. */
@@ -59,7 +59,7 @@ INLINE void note_unix_traffic(struct task_struct *woken, struct route *route)
     if (route->use != WRITES || !route->socket || !is_unix(route->socket))
         return;
     note_unix_sent(unix_peer(route->socket));
-    note_unix_received(woken->pid, route->socket);
+    note_unix_received(GET(woken->pid), route->socket);
 }
 
 INLINE void send_object(struct ring *ring, u32 cpu, struct task_struct *task, struct route *route)
@@ -79,14 +79,14 @@ INLINE void send_object(struct ring *ring, u32 cpu, struct task_struct *task, st
             describe_file(cpu + 1, (u64)route->file, route->use == READS ? WRITES : READS);
     }
     object->is_broadcast = route->is_broadcast;
-    object->outranks_waker = task->prio < FIRST_FAIR_PRIORITY && task->prio < route->priority;
+    object->outranks_waker = GET(task->prio) < FIRST_FAIR_PRIORITY && GET(task->prio) < route->priority;
     object->cpu = cpu;
     object->tid = visible_id(task);
-    object->pid = visible_id(task->group_leader);
+    object->pid = visible_id(GET(task->group_leader));
     __sync_fetch_and_add(&ring->writing_notices, 1);
     object->time = bpf_ktime_get_ns();
     /* A lock's symbol can be looked up only while its process lives. */
-    u64 wakeup = wakeup_for(&objects, object->kind == FUTEX_WORD && is_first_of(~task->tgid));
+    u64 wakeup = wakeup_for(&objects, object->kind == FUTEX_WORD && is_first_of(~GET(task->tgid)));
     u64 size = object->name_bytes ? sizeof *object : sizeof *object - sizeof object->name;
     if (bpf_ringbuf_output(&objects, object, size, wakeup))
         count_loss(&ring->lost_stacks, object->time);
@@ -97,11 +97,11 @@ INLINE void send_object(struct ring *ring, u32 cpu, struct task_struct *task, st
  * Returns whether it is watched from now on. */
 INLINE bool follow_request(struct task_struct *task, struct task_struct *current, enum waker context)
 {
-    if (task->flags & PF_KTHREAD || (context == BY_TASK && !is_watched(current)))
+    if (GET(task->flags) & PF_KTHREAD || (context == BY_TASK && !is_watched(current)))
         return 0;
     struct route route = route_of(current, context);
     if (route.role == REQUEST && route.waker.tid && are_ids_watched(route.waker.pid, route.waker.tid))
-        follow(task->tgid, task->pid, may_read_memory(route.waker.pid, route.waker.tid));
+        follow(GET(task->tgid), GET(task->pid), may_read_memory(route.waker.pid, route.waker.tid));
     return is_watched(task);
 }
 
@@ -109,7 +109,7 @@ INLINE bool follow_request(struct task_struct *task, struct task_struct *current
 INLINE struct sender describe_wakeup(struct ring *ring, u32 cpu, u64 now, struct task_struct *task,
                                      struct task_struct *current, enum waker context, bool *is_sent)
 {
-    bool is_wanted = is_sampled(ring, task->pid, now);
+    bool is_wanted = is_sampled(ring, GET(task->pid), now);
     if (!is_wanted && context != BY_SOFTIRQ && settings.socket_calls)
         return (struct sender){};
     struct route route = route_of(current, context);

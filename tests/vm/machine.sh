@@ -17,13 +17,14 @@ kernel_folder() {
     6.1) package=linux-image-cloud-amd64 ;;
     6.1-rt) package=linux-image-rt-amd64 ;;
     6.12) suite=trixie package=linux-image-cloud-amd64 ;;
+    6.18) suite=trixie-backports package=$(debian_apt $suite amd64 apt-cache pkgnames linux-image-6.18. | grep 'cloud-amd64$' | sort -V | tail -1) ;;
     newest) suite=trixie-backports package=linux-image-cloud-amd64 ;;
     arm64) architecture=arm64 package=linux-image-cloud-arm64 ;;
     arm64-5.10) suite=bullseye architecture=arm64 package=linux-image-cloud-arm64 ;;
     arm64-16k) suite=trixie architecture=arm64 package=linux-image-arm64-16k ;;
     *) echo "there is no kernel $1" >&2 && exit 2 ;;
     esac
-    package=$(debian_apt $suite $architecture apt-cache depends $package | awk '/Depends: linux-image/ { print $2; exit }')
+    [ "$1" = 6.18 ] || package=$(debian_apt $suite $architecture apt-cache depends $package | awk '/Depends: linux-image/ { print $2; exit }')
     local folder=$target/vm/${package:?apt has no kernel $1}.d files=$work/kernel
     if [ ! -f "$folder/initrd" ]; then
         mkdir -p "$folder" "$files"/first/{dev,mnt}

@@ -10,8 +10,8 @@ use prof_core::sched::Sample;
 use prof_core::stack::{Frame, Sampling, Stack};
 use prof_core::stay::StayRequest;
 use prof_core::{
-    Batch, Comm, Context, Device, Error, FieldType, Filter, Kind, NameFilter, Nanos, Outcome,
-    Producers, Schema, Setup, Window, sched,
+    Batch, Comm, Context, Device, Error, Event, FieldType, Filter, Kind, NameFilter, Nanos,
+    Outcome, Producers, Schema, Setup, Window, sched,
 };
 use rustc_hash::FxHashMap;
 use serde::Serialize;
@@ -204,6 +204,7 @@ struct Profile {
     unseen: Nanos,
     unknown: Option<Kind>,
     stacks_seen: u64,
+    skidded: u64,
     flame: Option<Flame>,
     busy: Option<BusySeconds>,
 }
@@ -220,6 +221,7 @@ impl From<Options> for Profile {
             unseen: Nanos(0),
             unknown: None,
             stacks_seen: 0,
+            skidded: 0,
             flame: None,
             busy: None,
         }
@@ -279,6 +281,10 @@ impl Device for Profile {
     fn sample(&mut self, batch: Batch, context: &mut Context) -> Outcome {
         for event in batch.events() {
             let period = batch.payload::<Sample>(event).map_or(0, |sample| sample.period);
+            if event.kind == sched::CPU_SAMPLE && self.has_skidded(event, context) {
+                self.skidded += 1;
+                continue;
+            }
             if let Some(kind) = self.forwards {
                 context.emit_like(event, kind, &period.to_ne_bytes());
                 continue;
@@ -335,6 +341,9 @@ impl Device for Profile {
         );
         if let Some(busy) = &mut self.busy {
             remark += &format!("; left out by --than: {}", std::mem::take(&mut busy.left_out));
+        }
+        if let skidded @ 1.. = std::mem::take(&mut self.skidded) {
+            remark += &format!("; left out for landing on the excluded side: {skidded}");
         }
         if wall {
             let seconds = |time: Nanos| time.0 as f64 / 1e9;
@@ -442,6 +451,16 @@ impl Device for Profile {
 }
 
 impl Profile {
+    /// A counter's interrupt can land just past the kernel's border, on the side that is left out.
+    fn has_skidded(&self, sample: &Event, context: &mut Context) -> bool {
+        let Options { exclude_user, exclude_kernel, ref stacks, .. } = self.options;
+        if !(exclude_user || exclude_kernel) || !stacks.parts().kernel {
+            return false;
+        }
+        let frames = context.stack(sample.stack).map(|stack| context.frames(&stack));
+        frames.and_then(|frames| Some(frames.first()?.kernel)) == Some(exclude_kernel)
+    }
+
     fn take_sample(&mut self, Held { comm, stack, period }: Held, context: &mut Context) {
         // A file that lacks periods gives its samples one weight.
         self.take(

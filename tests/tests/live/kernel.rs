@@ -18,9 +18,3 @@ pub(crate) fn is_too_old_for(purpose: &str) -> bool {
     }
     !is_typed()
 }
-
-pub(crate) fn has_tracepoint(name: &str) -> bool {
-    let (types, name) =
-        (std::fs::read("/sys/kernel/btf/vmlinux").unwrap(), format!("btf_trace_{name}\0"));
-    String::from_utf8_lossy(&types).contains(&name)
-}

@@ -9,6 +9,7 @@ use rustix::process::Signal;
 
 use crate::harness::{Live, MILLISECOND, PROF, WORKLOAD, assert_stays, finish, gated, skip};
 use crate::kernel::is_emulated;
+use crate::programs::Programs;
 use crate::unprivileged::Stranger;
 
 const LAST_CPU: &str = "/sys/devices/system/cpu/cpu7/online";
@@ -228,5 +229,23 @@ fn sampling_that_the_kernel_throttles_is_a_gap() {
         drop(lowered);
         assert_eq!(run.stderr.matches("the kernel throttled sampling").count(), 1, "{run:?}");
         assert!(!run.rows().of("lost").with("cause", "stacks").0.is_empty(), "{run:?}");
+    });
+}
+
+#[test]
+#[ignore = "for the virtual machine"]
+fn a_sleeping_spinlock_is_a_lock_whose_holder_is_the_waker() {
+    if !fs::read_to_string("/proc/version").unwrap().contains("PREEMPT_RT") {
+        return skip("spinlocks sleep only with PREEMPT_RT");
+    }
+    in_guest(&["bpf", "perf"], |live| {
+        let programs = Programs::new();
+        let command = format!("exec taskset -c 1 {}", programs.build("spinlock", "spinlock", ""));
+        let rows = live.run("task-state -D --than 1 --filter urgent", &command).rows();
+        let waits = rows.of("outlier").0;
+        let by_holder: Vec<_> =
+            waits.iter().filter(|wait| wait["waker"]["comm"] == "churn").collect();
+        assert!(by_holder.len() > 10, "{waits:?}");
+        assert!(by_holder.iter().all(|wait| wait["reason"] == "lock"), "{by_holder:?}");
     });
 }

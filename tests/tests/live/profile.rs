@@ -49,10 +49,9 @@ fn either_side_of_the_kernels_border_can_be_left_out(live: &Live) {
     for (option, kernel, least) in [("--exclude-user", true, 100), ("--exclude-kernel", false, 500)]
     {
         let functions = functions(live, &programs, option);
-        // A cycle counter's interrupt can land just past the border.
         let (on_side, all) =
             (functions.with("kernel", kernel).sum("self_samples"), functions.sum("self_samples"));
-        assert!(on_side > least && on_side >= all * 98 / 100, "{on_side} of {all}");
+        assert!(on_side > least && on_side == all, "{on_side} of {all}");
     }
 }
 

@@ -11,6 +11,7 @@ use crate::harness::{
     Finished, Live, MILLISECOND, PROF, WORKLOAD, assert_count, assert_near, assert_stays, finish,
     skip, unfinished, with_stolen,
 };
+use crate::kernel::is_typed;
 
 const NOBODY: &str = "65534";
 
@@ -38,6 +39,11 @@ impl Stranger {
     pub(crate) fn command(&self, capabilities: &[String], program: &str) -> Command {
         let granted: String = capabilities.iter().map(|name| format!(",+{name}")).collect();
         let mut command = Command::new("setpriv");
+        if !capabilities.is_empty() && !is_typed() {
+            // Such a kernel may count BPF as locked memory, whose limit the package's units lift too.
+            command = Command::new("prlimit");
+            command.args(["--memlock=unlimited", "setpriv"]);
+        }
         command.args(["--reuid", NOBODY, "--regid", NOBODY, "--clear-groups"]);
         command.args(["inh", "ambient"].map(|set| format!("--{set}-caps=-all{granted}")));
         command
@@ -150,7 +156,10 @@ fn two_capabilities_stand_in_for_root() {
             let setup = "mount -t tracefs none /sys/kernel/tracing 2>/dev/null; cd /sys/kernel/tracing; copy=$(mktemp -d); \
                          cp --parents events/sched/*/format events/task/*/format events/timer/*/format $copy; chmod -R a+rX $copy; \
                          cd $OLDPWD; mount --bind $copy /sys/kernel/tracing; \"$@\"; status=$?; rm -r $copy; exit $status";
-            command.args(["-m", "sh", "-c", setup, "sh", "setpriv"]).args(inner.get_args());
+            command
+                .args(["-m", "sh", "-c", setup, "sh"])
+                .arg(inner.get_program())
+                .args(inner.get_args());
             command
                 .envs(inner.get_envs().filter_map(|(name, value)| Some((name, value?))))
                 .current_dir(&stranger.0);

@@ -27,8 +27,14 @@ const fn clue(reason: Reason, state: Option<State>, functions: &'static str) -> 
 }
 
 /// The first that holds wins.
-const CLUES: [Clue; 14] = [
+const CLUES: [Clue; 15] = [
     clue(Reason::Frozen, None, "__refrigerator do_freezer_trap"),
+    // With PREEMPT_RT a spinlock's waiters sleep, in the middle of anything.
+    clue(
+        Reason::Lock,
+        D,
+        "schedule_rtlock rtlock_slowlock rt_spin_lock rt_read_lock rt_write_lock",
+    ),
     Clue {
         unless: "do_syscall_ do_int80 do_fast_syscall el0_svc get_signal ret_from_fork",
         ..clue(Reason::Fault, None, "exc_page_fault do_page_fault handle_userfault")
@@ -71,7 +77,7 @@ const CLUES: [Clue; 14] = [
     clue(
         Reason::Lock,
         D,
-        "rwsem_down mutex_lock vma_start_write dup_mmap vm_mmap_pgoff vm_munmap do_mprotect_pkey sys_brk",
+        "rwsem_down rwbase_ mutex_lock vma_start_write dup_mmap vm_mmap_pgoff vm_munmap do_mprotect_pkey sys_brk",
     ),
     clue(Reason::Child, S, "do_wait$ kernel_wait"),
     Clue { unless: "copy_process", ..clue(Reason::Child, D, "kernel_clone vfork") },
@@ -166,6 +172,7 @@ mod tests {
         );
         assert_eq!(of("anon_pipe_read vfs_read do_syscall_64", State::Sleeping), Reason::Pipe);
         assert_eq!(of("n_tty_read vfs_read do_syscall_64", State::Sleeping), Reason::Other);
+        assert_eq!(of("rt_spin_lock pipe_read vfs_read", State::Uninterruptible), Reason::Lock);
         assert_eq!(of("futex_do_wait", State::Sleeping), Reason::Futex);
     }
 }

@@ -16,11 +16,10 @@ use aya_obj::btf::{Btf, BtfFeatures};
 use aya_obj::generated::bpf_map_type::{BPF_MAP_TYPE_PERF_EVENT_ARRAY, BPF_MAP_TYPE_RINGBUF};
 use aya_obj::{EbpfSectionKind, Object};
 use bytemuck::Pod;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::kernel_types::KernelTypes;
 use super::sys::{self, Hook, SharedWords};
-use super::{Kernel, RingBuffer};
+use super::{Kernel, LockedMemory, RingBuffer};
 use crate::system::census::thread_ids;
 
 /// An object in the kernel. Dropping it detaches its programs.
@@ -38,35 +37,6 @@ pub(crate) struct Loader {
     own_types: OwnedFd,
     kernel: KernelTypes,
     is_typed: bool,
-    _limit: Option<LockedMemory>,
-}
-
-/// Before Linux 5.11 maps and programs count as locked memory. Dropping this puts the limit back,
-/// which a command would inherit.
-struct LockedMemory(Rlimit);
-
-impl LockedMemory {
-    fn lift() -> Self {
-        let limit = getrlimit(Resource::Memlock);
-        let up_to = |most| setrlimit(Resource::Memlock, Rlimit { current: most, maximum: most });
-        _ = up_to(None).or_else(|_| up_to(limit.maximum));
-        Self(limit)
-    }
-
-    fn advice(is_typed: bool) -> &'static str {
-        match getrlimit(Resource::Memlock).current {
-            Some(_) if !is_typed => {
-                " (before Linux 5.11, BPF needs `ulimit -l unlimited` or CAP_SYS_RESOURCE)"
-            }
-            _ => "",
-        }
-    }
-}
-
-impl Drop for LockedMemory {
-    fn drop(&mut self) {
-        _ = setrlimit(Resource::Memlock, self.0);
-    }
 }
 
 impl Loader {
@@ -81,7 +51,6 @@ impl Loader {
         let (is_typed, has_iterators, quirks) =
             (running.is_typed, running.has_own_types, running.quirks());
         drop(running);
-        let _limit = (!is_typed).then(LockedMemory::lift);
         let mut object = Object::parse(object)?;
         let quirks = bytemuck::bytes_of(&quirks);
         object.patch_map_data(
@@ -110,7 +79,7 @@ impl Loader {
         object.relocate_maps(created, &sections)?;
         object.relocate_calls(&sections)?;
         let ebpf = Ebpf { links: Vec::new(), programs: HashMap::new(), maps, has_iterators };
-        Ok(Self { ebpf, object, own_types, kernel, is_typed, _limit })
+        Ok(Self { ebpf, object, own_types, kernel, is_typed })
     }
 
     /// Loads a program, and attaches it to a tracepoint.

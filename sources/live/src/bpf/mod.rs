@@ -4,11 +4,13 @@ pub(crate) mod btf;
 mod kernel;
 mod kernel_types;
 mod loader;
+mod locked_memory;
 mod ring;
 mod sys;
 
 pub(crate) use kernel::{KERNEL_TYPES, Kernel};
 pub(crate) use loader::{Ebpf, Loader};
+pub(crate) use locked_memory::LockedMemory;
 pub(crate) use ring::RingBuffer;
 pub use sys::with_memory_returned;
 pub(crate) use sys::{

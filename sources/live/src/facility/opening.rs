@@ -8,6 +8,7 @@ use prof_core::{Cpu, Kind, Nanos, Tid};
 use prof_kernel::{Scope, host};
 use prof_symbols::python;
 
+use crate::bpf::{Kernel, LockedMemory};
 use crate::facilities::{Argument, ProbeGate};
 use crate::feed::{Feed, Scheduler, Settings};
 use crate::perf::{EventPlan, Sample};
@@ -31,6 +32,8 @@ pub(crate) struct Opening<'a> {
     pub(crate) software_gate: Option<Arc<OwnedFd>>,
     /// What does that for probes in programs.
     pub(crate) probe_gate: Option<ProbeGate>,
+    /// What does it for them on a kernel that is too old for that.
+    pub(crate) plain_probe_gate: Option<Arc<OwnedFd>>,
     /// What tells the programs that take stacks about each Python, if there are such programs.
     pub(crate) pythons: Option<python::Finder>,
     /// Whether the scheduler's facility also says what threads wait on, and follows their wakers.
@@ -41,6 +44,7 @@ pub(crate) struct Opening<'a> {
     pub(crate) is_counting: bool,
     /// What a pair of probes adds to a call, if functions are timed.
     pub(crate) probe_cost: Option<Nanos>,
+    locked_memory: Option<LockedMemory>,
 }
 
 impl<'a> Opening<'a> {
@@ -57,11 +61,20 @@ impl<'a> Opening<'a> {
             sample_program: None,
             software_gate: None,
             probe_gate: None,
+            plain_probe_gate: None,
             pythons: None,
             has_objects: false,
             has_traffic: false,
             is_counting: false,
             probe_cost: None,
+            locked_memory: None,
+        }
+    }
+
+    /// Call this before loading BPF programs.
+    pub(crate) fn allow_maps(&mut self, kernel: &Kernel) {
+        if !kernel.is_typed {
+            self.locked_memory.get_or_insert_with(LockedMemory::lift);
         }
     }
 

@@ -3,7 +3,6 @@
 //! It has a BPF object of its own, and so works beside any backend.
 
 use std::os::fd::{AsFd, BorrowedFd};
-use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::{Context, Result, ensure};
@@ -62,9 +61,7 @@ impl Facility for Disks {
         let bytes = all.map_or(SAMPLE_RING_BYTES, |_| {
             run.settings.buffer_bytes(RING_BYTES, 1).min(1 << 28) as u32 * 4
         });
-        match bpf::with_memory_returned(|| {
-            DiskFeed::open(all, sampled, bytes, run.settings.btf.as_deref())
-        }) {
+        match bpf::with_memory_returned(|| DiskFeed::open(all, sampled, bytes, run)) {
             Ok(feed) => run
                 .feeds
                 .push(Box::new(DiskFeed { anyones: kind_of(DiskRequest::of_anyone()), ..feed })),
@@ -96,10 +93,11 @@ impl DiskFeed {
         all: Option<Kind>,
         sampled: Option<Kind>,
         ring_bytes: u32,
-        btf: Option<&Path>,
+        run: &mut Opening,
     ) -> Result<Self> {
         ensure!(host::may_load_bpf(), "it needs root, or CAP_BPF and CAP_PERFMON");
-        let kernel = Kernel::find(btf)?;
+        let kernel = Kernel::find(run.settings.btf.as_deref())?;
+        run.allow_maps(&kernel);
         let object = if kernel.is_typed { OBJECT } else { UNTYPED };
         let settings = Settings { wants_all: all.is_some().into() };
         let entries =

@@ -17,6 +17,7 @@ use crate::facilities::{Argument, usdt};
 const PROBE: &str = "probe";
 const LONE_PROBE: &str = "lone_probe";
 const IF_WATCHED: &str = "if_watched";
+const PROBE_IF_WATCHED: &str = "probe_if_watched";
 const ARGUMENT_WORDS: usize = size_of::<Arguments>() / size_of::<u64>();
 
 const _: () = assert!(
@@ -59,13 +60,16 @@ pub(super) fn load(loader: &mut Loader, needs: &Needs, is_typed: bool) -> Result
     if origins(needs).any(|origin| origin.facility() == Origin::PageFaults.facility()) {
         loader.load_sampler(IF_WATCHED)?;
     }
-    if !is_typed {
-        return Ok(());
-    }
     let is_uprobe = |origin: &Origin| {
         matches!(origin, Origin::Uprobe { .. } | Origin::Site { .. })
             || [prof_core::goroutine::FACILITY, usdt::FACILITY].contains(&origin.facility())
     };
+    if !is_typed {
+        if origins(needs).any(is_uprobe) {
+            loader.load_for_kprobe(PROBE_IF_WATCHED)?;
+        }
+        return Ok(());
+    }
     if origins(needs).any(is_uprobe)
         && let Err(error) = loader.load_for_uprobes(PROBE)
     {
@@ -81,7 +85,16 @@ pub(super) fn load(loader: &mut Loader, needs: &Needs, is_typed: bool) -> Result
 
 /// The program for a software event, if the run has one.
 pub(super) fn for_software(ebpf: &Ebpf) -> Result<Option<Arc<OwnedFd>>> {
-    Ok(ebpf.program(IF_WATCHED).ok().map(OwnedFd::try_clone).transpose()?.map(Arc::new))
+    shared_program(ebpf, IF_WATCHED)
+}
+
+/// That for a probe which takes its own samples.
+pub(super) fn for_plain_probes(ebpf: &Ebpf) -> Result<Option<Arc<OwnedFd>>> {
+    shared_program(ebpf, PROBE_IF_WATCHED)
+}
+
+fn shared_program(ebpf: &Ebpf, name: &str) -> Result<Option<Arc<OwnedFd>>> {
+    Ok(ebpf.program(name).ok().map(OwnedFd::try_clone).transpose()?.map(Arc::new))
 }
 
 fn sets_many(program: &&OwnedFd) -> bool {

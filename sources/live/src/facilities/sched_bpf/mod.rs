@@ -75,6 +75,7 @@ impl Facility for SchedBpf {
         );
         let kernel = Kernel::find(run.settings.btf.as_deref())?;
         ensure!(kernel.is_recent(), Requirement::RecentKernel.lack());
+        run.allow_maps(&kernel);
         let mut needs = run.needs.clone();
         // Counting keeps its records in storage that only typed programs have.
         needs.counting.take_if(|_| !kernel.is_typed);
@@ -89,6 +90,7 @@ impl Facility for SchedBpf {
             run.feeds.push(Box::new(counting::Faults::open(&feed.ebpf, &mut run.notes)?));
         }
         run.probe_gate = ProbeGate::open(&feed.ebpf, run.needs)?;
+        run.plain_probe_gate = gates::for_plain_probes(&feed.ebpf)?;
         if !matches!(run.scope, Scope::System) {
             run.software_gate = gates::for_software(&feed.ebpf)?;
         }

@@ -54,6 +54,9 @@ impl Facility for SharedRings {
             // count, the kernel repeats it for each nanosecond until it throttles the event.
             plan.attributes.sample_type |=
                 u64::from(abi::PERF_SAMPLE_ADDR | abi::PERF_SAMPLE_ID | abi::PERF_SAMPLE_PERIOD);
+            if plan.uprobe_returns.is_some() {
+                plan.program = run.plain_probe_gate.clone();
+            }
             if *with_stack {
                 plan.add_stack(run.needs.stacks, true);
                 let copied = &mut plan.attributes.sample_stack_user;

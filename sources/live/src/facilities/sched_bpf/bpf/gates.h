@@ -34,3 +34,12 @@ int if_watched(void *context)
 {
     return is_watched(current_task());
 }
+
+#ifdef UNTYPED
+/* The same for a probe, where the kernel cannot run those of probes.h. */
+SEC("kprobe")
+int probe_if_watched(void *context)
+{
+    return is_watched(current_task());
+}
+#endif

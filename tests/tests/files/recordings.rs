@@ -173,13 +173,16 @@ fn a_recording_of_a_recording_keeps_all_of_it() {
 }
 
 #[test]
-fn the_readmes_example_runs() {
+fn the_readmes_examples_print_what_it_shows() {
     let readme =
         std::fs::read_to_string(format!("{}/README.md", prof_tests::plugins::ROOT)).unwrap();
-    let line = readme.lines().find(|line| line.contains("--input docs/server.prof")).unwrap();
-    let line =
-        format!("cd {}; prof {}", prof_tests::plugins::ROOT, line.rsplit_once("prof ").unwrap().1);
-    let run = Folder::new().run(&line);
-    assert!(run.status == Some(0) && run.stdout.contains("call_backend"), "{run:?}");
-    assert_eq!(run.stderr, "");
+    for file in ["shop", "server"] {
+        let (before, after) = readme.split_once(&format!(" --input docs/{file}.prof\n")).unwrap();
+        let profiler = before.rsplit_once(' ').unwrap().1;
+        let shown = after.split(['…', '`']).next().unwrap();
+        let root = prof_tests::plugins::ROOT;
+        let run = Folder::new().run(&format!("prof {profiler} --input {root}/docs/{file}.prof"));
+        assert!(shown.lines().count() > 5 && run.stdout.contains(shown), "{run:?}");
+        assert_eq!((run.status, &*run.stderr), (Some(0), ""));
+    }
 }

@@ -47,6 +47,20 @@ fn a_wait_goes_through_a_socket_to_a_server_outside_the_scope() {
 }
 
 #[test]
+fn a_process_that_is_already_busy_with_the_scope_is_followed() {
+    let Some(live) = Live::take_turn("bpf") else { return };
+    let (from, to) = std::io::pipe().unwrap();
+    let script = "while echo; do i=0; while [ $((i += 1)) -lt 300 ]; do :; done; done";
+    let _writer = Owned::spawn(Command::new("sh").args(["-c", script]).stdout(to));
+    let reader = Owned::spawn(Command::new("cat").stdin(from).stdout(Stdio::null()));
+    let line =
+        format!("why --all --backend {} --format json -d 1 -p {}", live.backend, reader.pid());
+    let rows = finish(Command::new(PROF).args(line.split(' '))).rows().of("cause");
+    let time_of = |root| rows.with("root", root).sum("total_ns");
+    assert!(time_of("running") > 5 * time_of("outside"), "{rows:?}");
+}
+
+#[test]
 fn by_default_a_followed_process_has_no_user_frames_and_with_none_no_states() {
     let Some(live) = Live::take_turn("bpf") else { return };
     let programs = Programs::new();

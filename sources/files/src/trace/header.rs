@@ -230,10 +230,6 @@ impl Header {
                 "it was sampled at {hertz} Hz; give -F {hertz}"
             );
         }
-        let has_calls =
-            needs.subscriptions.iter().any(|wanted| wanted.schema.name == "raw_syscalls:sys_enter");
-        let is_foreign =
-            self.architecture.as_ref().is_some_and(|theirs| theirs != std::env::consts::ARCH);
         let held = self.stacks_over_ns.map(Nanos);
         let threshold = format!(
             "it has stacks only for waits over {} us; the rest show [no stack]",
@@ -252,10 +248,6 @@ impl Header {
                 &*format!(
                     "it has no samples, so running code has no stack; `{recorder} -g -F 99` takes them"
                 ),
-            ),
-            (
-                has_calls && is_foreign,
-                "it is from another architecture, so the names that `prof syscalls` gives its calls are wrong",
             ),
             (
                 caveats.no_switches && needs.switch_ins,

@@ -131,7 +131,9 @@ fn work(workload: Workload) {
         }
         Workload::Spinners { millis } => {
             pin_to(0);
-            pair(|_| spin(millis));
+            // They end together, or else one could wait a whole slice after giving its account.
+            let end = Instant::now() + Duration::from_millis(millis);
+            pair(|_| while Instant::now() < end {});
         }
         Workload::Starve { millis } => starve(millis, || pin_to(cpus.len() - 1)),
         Workload::Handoff { times } => {

@@ -16,9 +16,10 @@ __attribute__((noinline)) int follow(u32 pid, u32 tid, bool may_read)
         put_bit(READABLE_BIT(pid), 1);
     if (has_bit(FOLLOWED_BIT(pid)))
         return 0;
+    /* It is said only once, and before the first census nobody would know whom it is about. */
     struct notice notice = {.kind = FOLLOWED, .key = tid};
-    send_notice(&notice);
-    put_bit(FOLLOWED_BIT(pid), 1);
+    if (has_started() && send_notice(&notice))
+        put_bit(FOLLOWED_BIT(pid), 1);
     return 0;
 }
 

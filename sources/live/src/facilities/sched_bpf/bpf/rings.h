@@ -99,15 +99,24 @@ INLINE u64 wakeup_for(void *buffer, bool is_urgent)
     return is_urgent || is_filling ? RINGBUF_FORCE_WAKEUP : RINGBUF_NO_WAKEUP;
 }
 
-INLINE void send_notice(struct notice *notice)
+INLINE bool has_started(void)
+{
+    struct ring *ring = ring_of(bpf_get_smp_processor_id());
+    return ring && SHARED(ring->has_started);
+}
+
+/* Returns whether there was room. */
+INLINE bool send_notice(struct notice *notice)
 {
     notice->cpu = bpf_get_smp_processor_id();
     struct ring *ring = ring_of(notice->cpu);
     if (!ring)
-        return;
+        return 0;
     __sync_fetch_and_add(&ring->writing_notices, 1);
     notice->time = bpf_ktime_get_ns();
-    if (bpf_ringbuf_output(&notices, notice, sizeof *notice, wakeup_for(&notices, 0)))
+    bool is_sent = !bpf_ringbuf_output(&notices, notice, sizeof *notice, wakeup_for(&notices, 0));
+    if (!is_sent)
         count_loss(&ring->lost, notice->time);
     __sync_fetch_and_add(&ring->writing_notices, -1);
+    return is_sent;
 }

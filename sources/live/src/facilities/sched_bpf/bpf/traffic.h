@@ -57,8 +57,7 @@ static u32 servers[SERVERS];
 /* What came before the run's start would be dropped, and with it the connections' addresses. */
 INLINE bool wants_traffic(void)
 {
-    struct ring *ring = settings.traffic ? ring_of(bpf_get_smp_processor_id()) : 0;
-    return ring && SHARED(ring->has_started);
+    return settings.traffic && has_started();
 }
 
 INLINE struct endpoint *endpoint_of(u64 address)

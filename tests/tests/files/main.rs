@@ -1,5 +1,6 @@
 //! The real program on files. None of it needs privilege.
 
+mod arm64;
 mod damage;
 mod forms;
 mod histograms;

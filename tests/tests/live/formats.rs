@@ -127,8 +127,11 @@ fn fields_agree_with_perf_script() {
                 |line: &&&str| line.trim_start().starts_with(&thread) && line.contains(&text);
             assert!(
                 theirs.iter().any(|line| agrees(&line)),
-                "{name}: {text} is not like {:?}",
-                theirs.last()
+                "{event} is not among {:#?}",
+                theirs
+                    .iter()
+                    .filter(|line| line.trim_start().starts_with(&thread))
+                    .collect::<Vec<_>>()
             );
         }
     }

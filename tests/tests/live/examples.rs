@@ -18,6 +18,7 @@ fn examples(subcommand: &str) -> Vec<String> {
 }
 
 #[test]
+#[ignore = "slow; .ci/run runs it"]
 fn every_help_has_examples_and_they_run() {
     let Some(_live) = Live::take_turn("bpf") else { return };
     if !["c++", "make", "/usr/bin/python3"].into_iter().all(is_installed) {

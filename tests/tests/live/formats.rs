@@ -128,8 +128,8 @@ fn fields_agree_with_perf_script() {
             assert!(
                 theirs.iter().any(|line| agrees(&line)),
                 "{event} is not among {:#?}",
-                theirs
-                    .iter()
+                run.stderr
+                    .lines()
                     .filter(|line| line.trim_start().starts_with(&thread))
                     .collect::<Vec<_>>()
             );

@@ -300,6 +300,7 @@ fn pages() -> Vec<Page> {
 }
 
 #[test]
+#[ignore = "slow; .ci/run runs it"]
 fn every_command_runs_and_prints_what_is_shown() {
     let Some(_live) = Live::take_turn("bpf") else { return };
     if !["curl", "jq", "make", "perf", "python3", "tmux", "/usr/lib/postgresql/15/bin/postgres"]

@@ -61,6 +61,7 @@ fn check_tutorial(page: &str) -> String {
 }
 
 #[test]
+#[ignore = "slow; .ci/run runs it"]
 fn the_tutorial_works_outside_the_workspace() {
     let Some(_live) = Live::take_turn("bpf") else { return };
     let output = check_tutorial(PLUGIN_TUTORIALS[0]);

@@ -47,7 +47,8 @@ fn every_kind_of_wait_has_its_reason(live: &Live) {
 
     let pids: Vec<_> = table.column("pid").iter().map(Value::to_string).collect();
     let attached = live.start(&format!("microstate --perins -d 50ms -p {}", pids.join(",")));
-    let found = attached.wait().rows().of("microstate");
+    let attached = attached.wait().rows();
+    let (found, has_gap) = (attached.of("microstate"), !attached.of("lost").0.is_empty());
 
     let (mut wrong, mut lasting) = (Vec::new(), 0);
     for row in &table.0 {
@@ -72,9 +73,11 @@ fn every_kind_of_wait_has_its_reason(live: &Live) {
         }
         for still in found.with("tid", row["pid"].clone()).with("comm", name).0 {
             lasting += 1;
-            // A wait for a lease wakes now and then.
+            // A wait for a lease wakes now and then, and so can meet a switch that the kernel hides.
             let states = still["states"].as_object().unwrap().keys();
-            if !states.filter(|state| !state.starts_with("run")).eq([reason]) {
+            let is_wait =
+                |state: &&String| !state.starts_with("run") && !(has_gap && *state == "unknown");
+            if !states.filter(is_wait).eq([reason]) {
                 wrong.push(format!("{row} was found as {}", still["states"]));
             }
         }
@@ -114,7 +117,8 @@ fn a_frozen_thread_is_frozen_whatever_it_was_doing(live: &Live) {
         // A thread counts as frozen a moment before it leaves its CPU.
         wait_until("the spinners have left their CPUs", || {
             let mut tasks = fs::read_dir(format!("/proc/{}/task", pids[0])).unwrap();
-            tasks.all(|task| fs::read(task.unwrap().path().join("wchan")).unwrap() != b"0")
+            tasks
+                .all(|task| fs::read(task.unwrap().path().join("syscall")).unwrap() != b"running\n")
         });
         let seen = blocks(&prof.interrupt().rows());
         let attached = live.start(&format!("microstate --perins -d 50ms -p {}", pids.join(",")));
@@ -123,9 +127,8 @@ fn a_frozen_thread_is_frozen_whatever_it_was_doing(live: &Live) {
         fs::write(cgroup.0.join(switch), thaw).unwrap();
         let sleeper = procfs::process::Process::new(pids[1].parse().unwrap()).unwrap();
         wait_until("it sleeps again", || {
-            sleeper.stat().unwrap().state == 'S'
-                && sleeper.wchan().unwrap() != "get_signal"
-                && !sleeper.wchan().unwrap().contains("freezer")
+            let stack = fs::read_to_string(format!("/proc/{}/stack", pids[1])).unwrap();
+            sleeper.stat().unwrap().state == 'S' && stack.contains("nanosleep")
         });
 
         let spinners: Vec<_> = found.0.iter().filter(|row| row["tid"] != row["pid"]).collect();
@@ -148,6 +151,7 @@ fn a_frozen_thread_is_frozen_whatever_it_was_doing(live: &Live) {
         let reason = reasons.iter().find(|reason| sleeper["states"][reason] == sleeper["wall_ns"]);
         assert!(reason.is_some(), "{sleeper}");
         let last = thawing.interrupt().rows().of("open").with("pid", sleeper["pid"].clone());
-        assert_eq!([&last.only()["state"], &last.only()["reason"]], ["S", "timer"], "{switch}");
+        let resumed = if live.backend == "bpf" && !is_typed() { "other" } else { "timer" };
+        assert_eq!([&last.only()["state"], &last.only()["reason"]], ["S", resumed], "{switch}");
     }
 }

@@ -68,7 +68,7 @@ pub(crate) fn describe(name: &str, tracefs: &Tracefs) -> Result<Schema> {
 
 /// Where we add a field that the kernel lacks: whether a system call's number is from the 32-bit table.
 fn compat_offset(name: &str, format: &Format) -> Option<usize> {
-    (name == "raw_syscalls:sys_enter" && cfg!(target_arch = "x86_64")).then_some(format.size)
+    (name == "raw_syscalls:sys_enter").then_some(format.size)
 }
 
 fn with_compat(offset: usize) -> FieldWriter {

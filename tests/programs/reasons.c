@@ -293,6 +293,9 @@ static void against_the_map(void (*step)(void))
     pthread_t thread;
     pthread_create(&thread, NULL, churn_the_map, NULL);
     for (int blocked = 0; blocked < 3;) {
+        /* After a fork each page faults once, which may take the lock too. Let that happen first. */
+        sleep_millis(1);
+        blocks();
         sleep_millis(5);
         long before = blocks();
         begin();

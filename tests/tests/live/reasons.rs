@@ -128,7 +128,8 @@ fn a_frozen_thread_is_frozen_whatever_it_was_doing(live: &Live) {
         let sleeper = procfs::process::Process::new(pids[1].parse().unwrap()).unwrap();
         wait_until("it sleeps again", || {
             let stack = fs::read_to_string(format!("/proc/{}/stack", pids[1])).unwrap();
-            sleeper.stat().unwrap().state == 'S' && stack.contains("nanosleep")
+            let is_frozen = ["get_signal", "freezer"].iter().any(|name| stack.contains(name));
+            !is_frozen && sleeper.stat().unwrap().state == 'S'
         });
 
         let spinners: Vec<_> = found.0.iter().filter(|row| row["tid"] != row["pid"]).collect();

@@ -35,6 +35,7 @@ typedef _Bool bool;
 enum { FIELD_OFFSET = 0, FIELD_SIZE = 1, FIELD_LEFT_SHIFT = 4, TYPE_SIZE = 1 };
 #define FIELD_EXISTS(field) __builtin_preserve_field_info(field, 2)
 #define OFFSET_OF(type, field) __builtin_preserve_field_info(((type *)0)->field, FIELD_OFFSET)
+#define IS_REAL_TIME FIELD_EXISTS(((struct rw_semaphore *)0)->rwbase)
 #define IS_X86 FIELD_EXISTS(((struct pt_regs *)0)->orig_ax)
 
 enum { MAP_HASH = 1, MAP_ARRAY = 2, MAP_PERF_EVENT_ARRAY = 4, MAP_LRU_HASH = 9, MAP_RINGBUF = 27, MAP_TASK_STORAGE = 29 };
@@ -168,7 +169,14 @@ struct thread_info {
     };
 };
 
+struct rt_mutex_base {
+    struct task_struct *owner;
+};
 struct rw_semaphore {
+    /* With PREEMPT_RT it has this alone, and a mutex or a spinlock starts with an rt_mutex_base. */
+    struct {
+        struct rt_mutex_base rtmutex;
+    } rwbase;
     struct {
         long long counter;
     } count;

@@ -65,19 +65,31 @@ copy_packages() {
         tar -xf - -C "$root" 2>/dev/null
 }
 
+# Debian 12's QEMU now and then corrupts an x86 guest's flags, which crashes Linux 5.10. So this fetches Debian 13's.
+emulator=$target/vm/qemu
+fetch_emulator() {
+    [ ! -d "$emulator" ] || return 0
+    unpack_packages trixie amd64 "$work/qemu" qemu-system-x86 qemu-system-arm
+    mv -T "$work/qemu" "$emulator" || [ -d "$emulator" ]
+}
+
 # boot KERNEL TIME-LIMIT INIT: prints what the guest does from its line "guest kernel" on, and keeps that in $work/log.
 boot() {
     local folder machine=(qemu-system-x86_64 -cpu Nehalem) console=ttyS0
     folder=$(kernel_folder "$1")
     # This processor signs return addresses, by a quicker method than the standard one.
     [[ $1 != arm64* ]] || { machine=(qemu-system-aarch64 -machine virt -cpu max,pauth-impdef=on,sve=off) console=ttyAMA0; }
+    fetch_emulator
+    local libraries=$emulator/usr/lib/x86_64-linux-gnu
+    machine=(env "QEMU_MODULE_DIR=$libraries/qemu" "$libraries/ld-linux-x86-64.so.2" --library-path "$libraries" "$emulator/usr/bin/${machine[0]}" "${machine[@]:1}"
+        -L "$emulator/usr/share/qemu" -L "$emulator/usr/share/seabios")
     rm -f "$work/disk"
     mke2fs -q -t ext4 -d "$root" "$work/disk" 3G >/dev/null
     # The guest's clock counts its instructions, so the host's load changes nothing there. One thread
-    # runs all its CPUs: with more, QEMU 7.2 crashes a kernel that patches its tracepoints.
+    # then runs all its CPUs.
     # On that clock 6.1 hangs if it starts the other CPUs at boot, so init does.
     timeout "${VM_TIME_LIMIT:-$2}" "${machine[@]}" -accel tcg,thread=single -icount shift=0,sleep=off \
-        -smp "$cpus" -m 4096 -nographic -nic none -no-reboot \
+        -smp "$cpus" -m 4096 -nographic -vga none -nic none -no-reboot \
         -drive "file=$work/disk,format=raw,if=none,id=disk,cache=unsafe" -device nvme,drive=disk,serial=1 -kernel "$folder/image" -initrd "$folder/initrd" \
         -append "next=$3 console=$console loglevel=1 panic=-1 mitigations=off maxcpus=1 tsc=reliable no_timer_check prof_test_vm" \
         </dev/null | stdbuf -o0 tr -d '\r' | sed -un '/guest kernel/,$p' | tee "$work/log" || true

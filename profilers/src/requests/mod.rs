@@ -100,7 +100,9 @@ impl Options {
     fn why_none(&self, saw_traffic: bool) -> &'static str {
         match (self.marks.are_given(), self.ports.is_empty()) {
             (true, _) => "No marked request began and ended in scope.",
-            _ if !saw_traffic => "prof saw no read or send on a TCP or Unix stream socket.",
+            _ if !saw_traffic => {
+                "prof saw no read or send on a TCP or Unix stream socket. Only the bpf backend sees them."
+            }
             (_, true) => "No process in scope answered a request on a TCP or Unix stream socket.",
             (_, false) => "No process in scope answered a request on that --port.",
         }

@@ -98,9 +98,8 @@ fn backend_notes(started: &Started, verbose: bool) -> Vec<String> {
     for (passed_over, error) in
         started.passed_over.iter().filter(|_| verbose || backend != Backend::Switch)
     {
-        let why = if verbose { format!(": {error:#}") } else { "; -v says why".into() };
         notes.push(format!(
-            "using the slower {backend} backend, since {passed_over} does not work here{why}"
+            "using the slower {backend} backend, since {passed_over} does not work here: {error:#}"
         ));
     }
     if verbose && started.passed_over.is_empty() {

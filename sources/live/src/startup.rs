@@ -1,8 +1,9 @@
 //! Opens every registered facility for a run, and chooses the scheduler's backend.
 
 use anyhow::{Result, anyhow};
+use prof_core::Follow;
 use prof_core::source::{Needs, Subscription};
-use prof_kernel::Backend;
+use prof_kernel::{Backend, host};
 
 use crate::facility::{self, Facility, Opening, Stage};
 use crate::system::Unprivileged;
@@ -27,7 +28,20 @@ pub(crate) fn open_all(run: &mut Opening) -> Result<(Backend, Failures)> {
         }
         facility.open(run, &wanted)?;
     }
+    run.notes.extend(namespace_note(needs).map(String::from));
     Ok(chosen)
+}
+
+fn namespace_note(needs: &Needs) -> Option<&'static str> {
+    if needs.stacks.user && !host::proc_is_ours() {
+        return Some(
+            "/proc is that of another pid namespace, so user stacks may have no names; mount prof's own there",
+        );
+    }
+    (needs.follow != Follow::None && host::pid_namespace().is_some()).then_some(
+        "prof is in a pid namespace, and cannot name or follow threads outside it; \
+         give its container the host's pid namespace",
+    )
 }
 
 fn subscriptions_of<'a>(facility: &dyn Facility, needs: &'a Needs) -> Vec<&'a Subscription> {
@@ -66,7 +80,11 @@ fn no_backend(failures: &Failures) -> anyhow::Error {
     for (backend, error) in failures {
         message += &format!("\n  {backend}: {error:#}");
     }
-    if failures.iter().any(|(_, error)| error.is::<Unprivileged>()) {
+    let lacks_rights = failures.iter().any(|(_, error)| error.is::<Unprivileged>());
+    if lacks_rights && rustix::process::geteuid().is_root() {
+        message +=
+            "\nprof is root, but lacks capabilities. Give its container CAP_BPF and CAP_PERFMON";
+    } else if lacks_rights {
         message += "\nRun prof with sudo";
         if let Some(program) =
             std::env::current_exe().ok().filter(|_| failures[0].0 == Backend::Bpf)

@@ -74,6 +74,9 @@ fn every_kind_of_wait_has_its_reason(live: &Live) {
         for still in found.with("tid", row["pid"].clone()).with("comm", name).0 {
             lasting += 1;
             // A wait for a lease wakes now and then, and so can meet a switch that the kernel hides.
+            let wchan = fs::read(format!("/proc/{}/wchan", row["pid"])).unwrap();
+            let is_blank = live.backend == "perf" && name == "vfork" && wchan == b"0";
+            let reason = if is_blank { "other" } else { reason };
             let states = still["states"].as_object().unwrap().keys();
             let is_wait =
                 |state: &&String| !state.starts_with("run") && !(has_gap && *state == "unknown");

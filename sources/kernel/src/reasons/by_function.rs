@@ -43,7 +43,8 @@ const CLUES: [Clue; 15] = [
     clue(
         Reason::Poll,
         S,
-        "ep_poll epoll_wait sys_poll poll_schedule sys_select io_cqring_wait read_events getevents",
+        "ep_poll epoll_wait sys_poll poll_schedule sys_select io_cqring_wait sys_io_uring_enter \
+         read_events getevents",
     ),
     clue(Reason::Futex, S, "futex"),
     clue(Reason::Timer, S, "nanosleep nsleep timerfd_read"),

@@ -149,7 +149,14 @@ fn open(
         traffic_bytes: (4 * settings.buffer_bytes(DEFAULT_RING_BYTES, 1) / thrift).min(1 << 30),
     };
     let Loaded { ebpf, attached, scope_words, resuming } =
-        bpf::with_memory_returned(|| load::load(kernel, scope, needs, &sizes, notes))?;
+        bpf::with_memory_returned(|| load::load(kernel, scope, needs, &sizes, notes)).map_err(
+            |error| match &settings.btf {
+                Some(file) => {
+                    error.context(format!("{file:?} may not describe the kernel that is running"))
+                }
+                None => error,
+            },
+        )?;
 
     let rings = Rings {
         controls: ebpf.share("rings", cpus * RING_WORDS)?,

@@ -18,18 +18,39 @@ INLINE struct waiter *draft_at(u32 index)
     return bpf_map_lookup_elem(&waiter_drafts, &index);
 }
 
+/* A kernel lock's holder, with flags in its lowest bits. Each barrier keeps a read of a field that may
+ * not exist to its own branch. */
+INLINE u64 owner_word(u64 lock, bool is_mutex)
+{
+    if (IS_REAL_TIME) {
+        FORGET_BOUNDS(lock);
+        return (u64)READ(((struct rt_mutex_base *)lock)->owner);
+    }
+    FORGET_BOUNDS(lock);
+    return is_mutex ? READ(((struct mutex *)lock)->owner.counter) : READ(((struct rw_semaphore *)lock)->owner.counter);
+}
+
+INLINE bool is_part_of(u64 lock, struct rw_semaphore *whole)
+{
+    return lock - (u64)whole < __builtin_preserve_type_info(*whole, TYPE_SIZE);
+}
+
 SEC("tp_btf/contention_begin")
 int contention_begin(u64 *arguments)
 {
     struct task_struct *task = current_task();
     u32 flags = arguments[1];
     bool is_rwsem = !(flags & (LOCK_SPINS | LOCK_IS_RT | LOCK_IS_PER_CPU)) && flags & (LOCK_READS | LOCK_WRITES);
-    struct thread_note *note = (is_rwsem || flags == LOCK_IS_MUTEX) && is_watched(task) ? note_of(GET(task->pid)) : 0;
+    bool is_mutex = flags == LOCK_IS_MUTEX;
+    /* There every wait is for an rt_mutex, but that of a writer who has it and waits for the readers. */
+    if (IS_REAL_TIME)
+        is_rwsem = flags == (LOCK_IS_RT | LOCK_WRITES), is_mutex = flags == LOCK_IS_RT;
+    struct thread_note *note = (is_rwsem || is_mutex) && is_watched(task) ? note_of(GET(task->pid)) : 0;
     if (!note)
         return 0;
     note->lock = READ(arguments[0]);
     note->is_mutex = !is_rwsem;
-    note->is_read_held = is_rwsem && READ(((struct rw_semaphore *)note->lock)->owner.counter) & RWSEM_READER_OWNED;
+    note->is_read_held = is_rwsem && (IS_REAL_TIME || owner_word(note->lock, 0) & RWSEM_READER_OWNED);
     return 0;
 }
 
@@ -168,14 +189,13 @@ INLINE void describe_kernel_lock(u32 draft, struct object *object, struct task_s
 {
     struct inode *inode = READ(file->f_inode);
     struct mm_struct *memory = READ(task->mm);
-    u64 owner = note->is_mutex ? READ(((struct mutex *)note->lock)->owner.counter)
-                               : READ(((struct rw_semaphore *)note->lock)->owner.counter);
+    u64 owner = owner_word(note->lock, note->is_mutex);
     object->id = note->lock;
     object->role = note->is_read_held ? SHARED : HELD;
-    object->kind = note->lock == (u64)&memory->mmap_lock ? MEMORY_MAP_LOCK : KERNEL_LOCK;
+    object->kind = is_part_of(note->lock, &memory->mmap_lock) ? MEMORY_MAP_LOCK : KERNEL_LOCK;
     if (!note->is_read_held && !settings.pid_namespace)
         object->owner = READ(((struct task_struct *)(owner & ~(u64)LOCK_OWNER_FLAGS))->pid);
-    if (note->lock == (u64)&inode->i_rwsem) {
+    if (is_part_of(note->lock, &inode->i_rwsem)) {
         object->kind = INODE_LOCK;
         write_path(draft, (u64)file);
     }
@@ -213,7 +233,7 @@ INLINE enum call_use describe_wait(u32 draft, struct object *object, struct task
         return NO_USE;
     }
 #ifdef UNTYPED
-    if (!is_interruptible && file && waits_for_inode(task, inode)) {
+    if (!IS_REAL_TIME && !is_interruptible && file && waits_for_inode(task, inode)) {
         struct thread_note found = {.lock = (u64)&inode->i_rwsem};
         describe_kernel_lock(draft, object, task, &found, file);
         return NO_USE;

@@ -64,13 +64,18 @@ FRAME void moved(void)
 /* Made code that calls its argument, and is named only afterwards. */
 FRAME void late(void)
 {
-    void (*made)(void (*)(void)) = copy_of("\x55\x48\x89\xe5\xff\xd7\x5d\xc3", 8);
+#ifdef __x86_64__
+    static const char code[8] = "\x55\x48\x89\xe5\xff\xd7\x5d\xc3";
+#else
+    static const unsigned code[] = {0xa9bf7bfd, 0x910003fd, 0xd63f0000, 0xa8c17bfd, 0xd65f03c0};
+#endif
+    void (*made)(void (*)(void)) = copy_of(code, sizeof code);
     for (int round = 0; round < 8; round++)
         made(nap);
     char path[40];
     sprintf(path, "/tmp/perf-%d.map", getpid());
     FILE *map = fopen(path, "w");
-    fprintf(map, "%lx 8 made\n", (long)made);
+    fprintf(map, "%lx %zx made\n", (long)made, sizeof code);
     fclose(map);
     symlink(path, "map");
 }

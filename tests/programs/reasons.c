@@ -394,7 +394,7 @@ static int second;
     ROW(WAIT, disk, cold_read, cold_file(), EACH_COLD_PAGE MUST(read(it, block, PAGE)))            \
     ROW(WAIT, disk, cold_splice, (second = cold_file(), large_pipe()), EACH_COLD_PAGE MUST(splice(second, &(loff_t){at}, it, NULL, 1, 0))) \
     ROW(UNNAMED, disk, uring_worker, (void)0, fsync_in_a_worker())                                 \
-    ROW(WAIT, other, pause, 0, pause())                                                            \
+    ROW(WAIT, other, sigsuspend, 0, sigsuspend(&(sigset_t){}))                                     \
     ROW(WAIT, other, sigwait, 0, sigtimedwait(&(sigset_t){}, NULL, &LONG))                         \
     ROW(WAIT, other, eventfd, MUST(eventfd(0, 0)), IGNORED(read(it, block, 8)))                    \
     ROW(WAIT, other, inotify, MUST(inotify_init()), IGNORED(read(it, block, BLOCK)))               \

@@ -38,10 +38,10 @@ fn functions_get_their_shares_and_their_callers_the_total(live: &Live) {
     assert_share(&full, "main", "self_percent", 0.0);
     assert_share(&full, "in_kernel", "total_percent", 20.0);
     assert_eq!(programs.folded_weight("cpu.folded", &[]), full.sum("self_samples"));
-    assert_eq!(
-        programs.folded_weight("cpu.folded", &[";main;heavy"]),
-        full.with("function", "heavy").sum("total_samples")
-    );
+    // Samples of cycles weigh what their periods do, in the picture as in the table.
+    let percent = full.with("function", "heavy").only()["total_percent"].as_f64().unwrap();
+    let expected = (percent * full.sum("self_samples") as f64 / 100.0).round() as u64;
+    assert_near(programs.folded_weight("cpu.folded", &[";main;heavy"]), expected, 2);
 }
 
 fn either_side_of_the_kernels_border_can_be_left_out(live: &Live) {

@@ -55,7 +55,10 @@ fn stacks_and_events_are_recorded_with_their_names(live: &Live) {
     let (program, path) = (folder.build("lock", "lock", ""), folder.path("run.prof"));
     let run = finish(&mut record(
         live,
-        &format!("-o {path} -g --than 20ms -e raw_syscalls:sys_enter/id==230/ -- {program}"),
+        &format!(
+            "-o {path} -g --than 20ms -e raw_syscalls:sys_enter/id=={}/ -- {program}",
+            libc::SYS_clock_nanosleep
+        ),
     ));
     assert_eq!(run.status, Some(0), "{run:?}");
     std::fs::remove_file(&program).unwrap();

@@ -99,9 +99,8 @@ fn python_shows_its_functions_and_none_of_the_interpreters() {
             &["nanosleep", "select"],
             95,
         );
-        known.assert_samples(&live, &format!("{command} spin"), |line| {
-            line.contains("start_thread")
-        });
+        known
+            .assert_samples(&live, &format!("{command} spin"), |line| line.starts_with("chained;"));
     }
 }
 

@@ -105,6 +105,12 @@ fn trim(frames: &mut Vec<Frame>, from_tracepoint: bool, in_interrupt: bool) {
     {
         frames.drain(..=last);
     }
+    // Some kernels give a tracepoint's own place twice.
+    if from_tracepoint
+        && frames.get(1).is_some_and(|second| *second == frames[0] && &*second.name != UNNAMED)
+    {
+        frames.remove(0);
+    }
     if let Some(entry) =
         frames.iter().position(|frame| in_interrupt && arch::is_interrupt_entry(&frame.name))
     {
@@ -130,6 +136,7 @@ mod tests {
             trimmed(waking, true, true),
             "try_to_wake_up hrtimer_wakeup asm_sysvec_apic_timer_interrupt"
         );
+        assert_eq!(trimmed("__schedule __schedule schedule", true, false), "__schedule schedule");
         // A sample that lands in a tracer shows what tracing costs.
         assert_eq!(trimmed(waking, false, false), waking);
     }

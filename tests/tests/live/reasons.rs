@@ -79,7 +79,7 @@ fn every_kind_of_wait_has_its_reason(live: &Live) {
             let reason = if is_blank { "other" } else { reason };
             let states = still["states"].as_object().unwrap().keys();
             let is_wait =
-                |state: &&String| !state.starts_with("run") && !(has_gap && *state == "unknown");
+                |state: &&String| !(state.starts_with("run") || has_gap && *state == "unknown");
             if !states.filter(is_wait).eq([reason]) {
                 wrong.push(format!("{row} was found as {}", still["states"]));
             }

@@ -31,6 +31,8 @@ on_both_backends!(and_as_plugin:
     a_stalled_engine_does_not_stall_the_draining,
 );
 
+/// On arm64, code that keeps no frame pointer leaves its caller's in place, so a walk goes on from there.
+const KEEPS_FRAME_POINTER: bool = cfg!(target_arch = "aarch64");
 const OUTLIERS: &str = "task-state -g --than 15ms";
 
 /// The kernel's and the user's part of the stack in a row or a waker, as `inner<outer`.
@@ -53,14 +55,18 @@ fn assert_whole(rows: &Rows, comm: &str, calls: &str) {
 
 fn a_stack_is_whole_without_frame_pointers_or_without_unwind_tables(live: &Live) {
     let programs = Programs::new();
-    for (name, flags) in
-        [("tables", ""), ("pointers", "-fno-asynchronous-unwind-tables -fno-omit-frame-pointer")]
-    {
+    for (name, flags) in [
+        ("tables", ""),
+        ("pointers", "-fno-asynchronous-unwind-tables -fno-unwind-tables -fno-omit-frame-pointer"),
+    ] {
         let rows = live.run(OUTLIERS, &programs.build("chain", name, flags)).rows();
         assert_whole(&rows, name, "nanosleep<f<g<main<");
         let (kernel, _) = parts(&sleep_of(&rows, name));
+        // At a kprobe on arm64 the first caller is only in a register, which the kernel passes over.
+        let lacks_first = cfg!(target_arch = "aarch64") && kernel.starts_with("schedule<");
         assert!(
-            kernel.starts_with("__schedule<schedule<") && kernel.contains("nanosleep"),
+            (kernel.starts_with("__schedule<schedule<") || lacks_first)
+                && kernel.contains("nanosleep"),
             "{kernel}"
         );
     }
@@ -72,6 +78,9 @@ fn a_stack_that_is_cut_short_is_marked(live: &Live) {
     let (_, user) = parts(&sleep_of(&rows, "chain"));
     assert!(user.contains("<f<g<deep<deep<") && user.ends_with("<deep<[truncated]"), "{user}");
 
+    if KEEPS_FRAME_POINTER {
+        return;
+    }
     let rows = live
         .run(OUTLIERS, &programs.build("chain", "neither", "-fno-asynchronous-unwind-tables"))
         .rows();
@@ -248,7 +257,8 @@ fn a_stripped_or_truncated_binary_gives_offsets_unless_it_has_a_debug_file(live:
 
     let run = live.run(OUTLIERS, &programs.path("cut"));
     let (_, user) = parts(&sleep_of(&run.rows(), "cut"));
-    assert!(user.contains("nanosleep<cut+0x") && user.ends_with("[truncated]"), "{user}");
+    assert!(user.contains("nanosleep<cut+0x"), "{user}");
+    assert!(KEEPS_FRAME_POINTER || user.ends_with("[truncated]"), "{user}");
     assert!(run.stderr.contains("cut\" is not a whole 64-bit ELF file"), "{}", run.stderr);
 
     let mut prof =

@@ -306,6 +306,7 @@ struct task_struct {
     unsigned frozen : 1;
     bool throttled;
     struct mutex *blocked_on;
+    void *pi_blocked_on;
     unsigned long blocker;
     struct nameidata *nameidata;
     struct restart_block restart_block;

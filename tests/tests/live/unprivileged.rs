@@ -194,9 +194,10 @@ fn doctor_tells_what_works_and_gives_a_fix_for_the_rest() {
         assert!(own.0[0]["fixes"][0].as_str().unwrap().contains("setcap cap_bpf,cap_perfmon"));
         let roots = checks(finish(Command::new(PROF).args(["doctor", "--format", "json"])));
         for feature in ["states", "tracepoints", "uprobes", "CPU samples"] {
+            let on_bpf = if feature == "states" && !is_typed() { "partly" } else { "yes" };
             assert_eq!(
                 roots.with("feature", feature).column("works")[..2],
-                ["yes", "yes"],
+                [on_bpf, "yes"],
                 "{roots:?}"
             );
         }

@@ -23,6 +23,7 @@ INLINE bool counts_as_frozen(struct task_struct *task)
 INLINE bool waits_for_kernel_lock(struct task_struct *task)
 {
     return (FIELD_EXISTS(task->blocked_on) && READ(task->blocked_on)) ||
+           (IS_REAL_TIME && READ(task->pi_blocked_on)) ||
            (FIELD_EXISTS(task->blocker) && GET(task->blocker)) ||
            (FIELD_EXISTS(task->mm->mmap_lock.count) && GET(task->mm) &&
             GET(GET(task->mm)->mmap_lock.count.counter) & RWSEM_HAS_WAITERS);

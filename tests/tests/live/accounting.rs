@@ -245,14 +245,22 @@ fn assert_whole_or_dropped(rows: &Rows, counted: u64, expected: u64) {
     assert!(dropped == 0 || unfinished(rows, "R") > 0, "{rows:?}");
 }
 
-/// Checks a function's count of calls, and its mean wall time or CPU time in microseconds.
+/// Checks a function's count of calls, and its mean wall time or CPU time in microseconds. The program's
+/// own clock leaves out what a hypervisor has stolen, and prof's cannot.
 #[track_caller]
-fn assert_calls(rows: &Rows, function: &str, calls: u64, field: &str, micros: u64) {
+fn assert_calls(
+    (rows, stolen): &(Rows, u64),
+    function: &str,
+    calls: u64,
+    field: &str,
+    micros: u64,
+) {
     let named = |row: &Value| row["function"].as_str().unwrap().ends_with(function);
     let row = rows.of("call").0.into_iter().find(named).unwrap_or_else(|| panic!("{rows:?}"));
     assert_whole_or_dropped(rows, number(&row["calls"]), calls);
     let mean = number(&row[field]) / number(&row["calls"]) / 1_000;
-    assert!(mean.abs_diff(micros) <= micros / 10, "{field} is {mean} us, not {micros}: {row}");
+    let allowed = micros - micros / 10..=micros + micros / 10 + stolen / calls / 1_000;
+    assert!(allowed.contains(&mean), "{field} is {mean} us, not {micros}: {row}");
 }
 
 #[test]
@@ -264,10 +272,11 @@ fn own_cpu_time_is_right_with_and_without_a_hog() {
     let (programs, mut hog) = (Programs::new(), gated("spinners 60000"));
     let line = format!("call-time -f 't_s*@{}'", timed(&programs)[0]);
     let command = format!("exec taskset -c {} {} spins", allowed_cpus()[0], programs.path("c"));
-    assert_calls(&live.run(&line, &command).rows(), "t_spins", 50, "self_cpu_ns", 1_000);
+    let run = || with_stolen(|| live.run(&line, &command).rows());
+    assert_calls(&run(), "t_spins", 50, "self_cpu_ns", 1_000);
     hog.release();
-    let rows = live.run(&line, &command).rows();
-    assert_calls(&rows, "t_spins", 50, "self_cpu_ns", 1_000);
+    let ran @ (rows, _) = &run();
+    assert_calls(ran, "t_spins", 50, "self_cpu_ns", 1_000);
     assert!(
         time_in(&rows.of("call").0[0], "RD") > 5 * MILLISECOND
             && rows.of("probe_cost").sum("cost_ns") > 100,
@@ -289,17 +298,8 @@ fn calls_are_right_however_they_end() {
                 .map(|name| format!("{prefix}{name}"))
                 .collect::<Vec<_>>()
                 .join(",");
-            finish(Command::new(PROF).args([
-                "call-time",
-                "--format",
-                "json",
-                "-f",
-                &patterns,
-                "--",
-                &program,
-                choice,
-            ]))
-            .rows()
+            let line = ["call-time", "--format", "json", "-f", &patterns, "--", &program, choice];
+            with_stolen(|| finish(Command::new(PROF).args(line)).rows())
         };
         assert_calls(&run("t_recurses", "recurses"), "t_recurses", 150, "cpu_ns", 1_000);
         assert_calls(&run("t_jumps,t_spins", "jumps"), "t_jumps", 50, "cpu_ns", 2_050);
@@ -308,7 +308,7 @@ fn calls_are_right_however_they_end() {
             .iter()
             .for_each(|name| assert_calls(&rows, name, 50, "self_cpu_ns", 1_000));
         assert_calls(&run("t_exits", "exits"), "t_exits", 50, "cpu_ns", 1_100);
-        let rows = run("t_forks", "forks");
+        let (rows, _) = run("t_forks", "forks");
         assert_whole_or_dropped(&rows, rows.of("call").sum("calls"), 50);
     }
 }

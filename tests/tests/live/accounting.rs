@@ -325,9 +325,10 @@ fn call_time_attaches_and_replays() {
         programs.path("run.prof"),
     );
     let pid = process.pid();
-    programs.shell(&format!(
+    let line = format!(
         "{PROF} record -o {path} -d 300ms -p {pid} -e 'call-time/-f t_spins,nanosleep@libc/'"
-    ));
+    );
+    let ((), stolen) = with_stolen(|| programs.shell(&line));
     let rows = finish(Command::new(PROF).args([
         "call-time",
         "--format",
@@ -344,7 +345,7 @@ fn call_time_attaches_and_replays() {
             && rows.of("call").with("function", "nanosleep").sum("calls").abs_diff(calls) <= 4,
         "{rows:?}"
     );
-    assert_calls(&rows, "t_spins", calls, "self_cpu_ns", 1_000);
+    assert_calls(&(rows.clone(), stolen), "t_spins", calls, "self_cpu_ns", 1_000);
 }
 
 #[test]

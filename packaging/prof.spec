@@ -15,7 +15,7 @@ and who holds them up. Neither of its services is enabled by default.
 
 %install
 cp -a %{staged} %{buildroot}/usr
-mv %{buildroot}/usr/share/zsh/{vendor-completions,site-functions}
+mv %{buildroot}/usr/share/zsh/vendor-completions %{buildroot}/usr/share/zsh/site-functions
 
 %files
 /usr/bin/prof

@@ -75,6 +75,7 @@ pub mod identity;
 pub mod microstate;
 mod names;
 pub mod object;
+mod operand;
 mod order;
 mod origin;
 mod priorities;

@@ -14,7 +14,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use crate::select::{Scalar, mistake};
+use crate::operand::Scalar;
 use crate::{Context, Cpu, Error, Extent, FieldType, Schema, Thread};
 use tree::{Fault, Typed};
 
@@ -22,6 +22,12 @@ const MAX_LENGTH: usize = 4_096;
 
 /// What is wrong, and at which byte.
 pub(crate) type Parsed<T> = Result<T, (usize, String)>;
+
+/// A mistake, with a caret under the byte `at` of `text`.
+pub(crate) fn mistake(text: &str, at: usize, message: impl std::fmt::Display) -> Error {
+    let column = text.get(..at).map_or(0, |before| before.chars().count());
+    Error::new(format!("{message}\n  {text}\n  {}^", " ".repeat(column)))
+}
 
 /// A compiled expression.
 #[derive(Clone, Debug)]

@@ -5,7 +5,7 @@ use super::functions::{self, Namer};
 use super::operators::{Binary, OPERATORS, widened};
 use super::scanner::{Scanner, literal};
 use super::tree::{Bytes, CHAR, Cause, INT, LONG, Number, Place, Typed, UNSIGNED_LONG};
-use crate::select::Operand;
+use crate::operand::Operand;
 use crate::{Extent, Field, FieldType, Integer, Schema};
 
 const MAX_DEPTH: usize = 32;

@@ -2,7 +2,8 @@
 //!
 //! What the kernel drops is gone for good, so any doubt leaves the filter to the engine.
 
-use super::predicate::{Operand, Predicate};
+use super::Operand;
+use super::predicate::Predicate;
 use crate::{Extent, Field, FieldType, Schema};
 
 pub(super) fn filter(predicate: &Predicate, schema: &Schema) -> Option<String> {

@@ -1,8 +1,9 @@
 //! The events that a device chose with `-e`, once they have been looked up.
 
 use super::syntax::{Item, Named};
-use super::{Attribute, EventList, Selector, mistake};
+use super::{Attribute, EventList, Selector};
 use crate::cpus::grown_to;
+use crate::expression::mistake;
 use crate::source::Origin;
 use crate::{Batch, Context, Error, Event, Kind, Schema, Setup};
 

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::predicate::Predicate;
 use super::syntax::{Item, Part};
-use super::{Attribute, Operand, Scalar, kernel, mistake};
-use crate::expression::{Expression, Parsed, Subject, Wanted};
+use super::{Attribute, Operand, Scalar, kernel};
+use crate::expression::{Expression, Parsed, Subject, Wanted, mistake};
 use crate::report::EventType;
 use crate::stack::{Frame, Frames, Stack};
 use crate::{Batch, Context, CpuSet, Error, Event, Field, FieldType, FieldValue, Kind, Schema};

@@ -3,8 +3,7 @@
 use std::str::FromStr;
 
 use super::attributes::Attributes;
-use super::mistake;
-use crate::expression::Parsed;
+use crate::expression::{Parsed, mistake};
 use crate::registry::{SOURCE_CPUS, SOURCE_LIMIT};
 use crate::source::Origin;
 use crate::{Error, Producer, Producers};

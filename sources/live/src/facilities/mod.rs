@@ -20,9 +20,6 @@ pub(crate) mod tracepoints;
 mod unscoped;
 pub(crate) mod usdt;
 
-pub(crate) use probes::Argument;
-pub(crate) use sched_bpf::ProbeGate;
-
 #[cfg(test)]
 mod tests {
     use prof_core::source::Origin;

@@ -1,6 +1,7 @@
 //! What each facility of the kernel implements, and how it is found.
 
 mod opening;
+mod probing;
 
 use anyhow::{Context, Result, bail};
 use prof_core::Schema;
@@ -10,6 +11,7 @@ use prof_kernel::Backend;
 use crate::system::target::Target;
 use crate::system::tracefs::Tracefs;
 pub(crate) use opening::{FieldWriter, Opening, SampledEvent};
+pub(crate) use probing::{Argument, MAX_ARGUMENTS, MAX_STRINGS, Place, ProbeControl, ProbeGate};
 
 /// One thing that the kernel offers. See [`register_facility!`].
 pub(crate) trait Facility: Sync {

@@ -8,8 +8,8 @@ use prof_core::{Cpu, Kind, Nanos, Tid};
 use prof_kernel::{Scope, host};
 use prof_symbols::python;
 
+use super::probing::{Argument, ProbeGate};
 use crate::bpf::{Kernel, LockedMemory};
-use crate::facilities::{Argument, ProbeGate};
 use crate::feed::{Feed, Scheduler, Settings};
 use crate::perf::{EventPlan, Sample};
 

@@ -4,43 +4,11 @@ use anyhow::{Context, Result, ensure};
 use prof_core::{Extent, Field, FieldType, Integer};
 use prof_symbols::{Host, Processor, Register};
 
-use crate::facility::SampledEvent;
+use crate::facility::{Argument, MAX_STRINGS, SampledEvent};
 
 /// Each value takes a word, after the fields that any probe has.
 const FIRST_VALUE: usize = 24;
-pub(crate) const MAX_ARGUMENTS: usize = 12;
-pub(crate) const MAX_STRINGS: usize = 4;
 const TYPES: &str = "string, int, long, or s, u or x with 8, 16, 32 or 64";
-
-/// Where a value is: at a sum of registers and a constant, or else it is that sum.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) struct Place {
-    pub(crate) base: Option<Register>,
-    /// With its scale.
-    pub(crate) index: Option<(Register, u8)>,
-    pub(crate) constant: i64,
-    /// How many bytes there are to read, if it is in memory.
-    pub(crate) memory_bytes: Option<u8>,
-}
-
-impl From<Register> for Place {
-    fn from(register: Register) -> Self {
-        Self { base: Some(register), ..Self::default() }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Argument {
-    pub(crate) name: String,
-    pub(crate) ty: FieldType,
-    pub(crate) place: Place,
-}
-
-impl Argument {
-    pub(crate) fn is_string(&self) -> bool {
-        matches!(self.ty, FieldType::Text(_))
-    }
-}
 
 /// What the user said of each argument in turn. `_` says nothing.
 #[derive(Debug, Default, PartialEq)]

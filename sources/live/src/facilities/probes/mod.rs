@@ -15,11 +15,12 @@ use prof_core::source::{Origin, Role, Subscription};
 use prof_core::{FieldType, Schema};
 use prof_symbols::{Host, Processor};
 
-use crate::facility::{Facility, FieldWriter, Lookup, Opening, SampledEvent, register_facility};
+use crate::facility::{
+    Argument, Facility, FieldWriter, Lookup, Opening, SampledEvent, register_facility,
+};
 use crate::perf::{EventPlan, Pmu};
 use crate::system::binary;
 use crate::system::target::{Target, is_called};
-pub(crate) use arguments::Argument;
 use arguments::Signature;
 
 /// A probe's fields start after those that every event has.

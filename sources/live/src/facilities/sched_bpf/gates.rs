@@ -11,8 +11,8 @@ use prof_core::source::{Needs, Origin};
 
 use super::shared::{self, Arguments, Probing, limit, word};
 use crate::bpf::{self, Ebpf, Loader, SharedWords, Site, Uprobes};
-use crate::facilities::probes::arguments::{MAX_ARGUMENTS, MAX_STRINGS};
-use crate::facilities::{Argument, usdt};
+use crate::facilities::usdt;
+use crate::facility::{Argument, MAX_ARGUMENTS, MAX_STRINGS, ProbeControl, ProbeGate};
 
 const PROBE: &str = "probe";
 const LONE_PROBE: &str = "lone_probe";
@@ -24,15 +24,7 @@ const _: () = assert!(
     limit::MAX_ARGUMENTS as usize == MAX_ARGUMENTS && limit::MAX_STRINGS as usize == MAX_STRINGS
 );
 
-/// Has probes write to perf events, for the threads that are watched.
-pub(crate) struct ProbeGate {
-    /// The program for probes that are set many at once, if the kernel can do that for one process.
-    pub(crate) for_many: Option<OwnedFd>,
-    /// That for one which is a perf event, if some probe has arguments.
-    pub(crate) for_one: Option<OwnedFd>,
-    /// The array of those events, with a row of `row_length` for each CPU.
-    pub(crate) outputs: Arc<OwnedFd>,
-    pub(crate) row_length: u32,
+struct Control {
     state: SharedWords,
     arguments: SharedWords,
 }
@@ -108,27 +100,28 @@ fn sets_many(program: &&OwnedFd) -> bool {
     works
 }
 
-impl ProbeGate {
-    /// `None` if the run has no probes that can go through it.
-    pub(super) fn open(ebpf: &Ebpf, needs: &Needs) -> Result<Option<Self>> {
-        let for_many =
-            ebpf.program(PROBE).ok().filter(sets_many).map(OwnedFd::try_clone).transpose()?;
-        let for_one = ebpf.program(LONE_PROBE).ok().map(OwnedFd::try_clone).transpose()?;
-        if for_many.is_none() && for_one.is_none() {
-            return Ok(None);
-        }
-        Ok(Some(Self {
-            for_many,
-            for_one,
-            outputs: ebpf.map_descriptor("probe_outputs")?.into(),
-            row_length: columns(needs),
+/// `None` if the run has no probes that can go through it.
+pub(super) fn for_probes(ebpf: &Ebpf, needs: &Needs) -> Result<Option<ProbeGate>> {
+    let for_many =
+        ebpf.program(PROBE).ok().filter(sets_many).map(OwnedFd::try_clone).transpose()?;
+    let for_one = ebpf.program(LONE_PROBE).ok().map(OwnedFd::try_clone).transpose()?;
+    if for_many.is_none() && for_one.is_none() {
+        return Ok(None);
+    }
+    Ok(Some(ProbeGate {
+        for_many,
+        for_one,
+        outputs: ebpf.map_descriptor("probe_outputs")?.into(),
+        row_length: columns(needs),
+        control: Box::new(Control {
             state: ebpf.share("probing", size_of::<Probing>() / size_of::<u64>())?,
             arguments: ebpf.share("probe_arguments", ARGUMENT_WORDS * columns(needs) as usize)?,
-        }))
-    }
+        }),
+    }))
+}
 
-    /// Has the probe in this column read these.
-    pub(crate) fn read(&self, column: u32, arguments: &[Argument]) -> Result<()> {
+impl ProbeControl for Control {
+    fn read(&self, column: u32, arguments: &[Argument]) -> Result<()> {
         let mut all = Arguments { count: arguments.len() as u64, ..Arguments::zeroed() };
         for (shared, own @ Argument { place, .. }) in all.all.iter_mut().zip(arguments) {
             let terms = [place.base.map(|base| (base, 1)), place.index];
@@ -153,14 +146,12 @@ impl ProbeGate {
         Ok(())
     }
 
-    /// From now on only probes of this round count. `are_narrow` is whether some processes lack them.
-    pub(crate) fn begin_round(&self, round: u32, are_narrow: bool) {
+    fn begin_round(&self, round: u32, are_narrow: bool) {
         self.state.words()[word!(Probing, round)].store(round.into(), SeqCst);
         self.state.words()[word!(Probing, watches)].store(are_narrow.into(), SeqCst);
     }
 
-    /// When the scope got a process that lacks the probes, if it has.
-    pub(crate) fn escaped_at(&self) -> Option<Nanos> {
+    fn escaped_at(&self) -> Option<Nanos> {
         Some(Nanos(self.state.words()[word!(Probing, escaped_at)].load(SeqCst)))
             .filter(|time| *time > Nanos(0))
     }

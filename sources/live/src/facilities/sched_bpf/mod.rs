@@ -37,7 +37,6 @@ use crate::system::census::Listing;
 use cgroups::ChosenCgroups;
 use counting::Counting;
 use decode::SLOT_WORDS;
-pub(crate) use gates::ProbeGate;
 use load::{Loaded, Sizes};
 use objects::Objects;
 use python::Pythons;
@@ -89,7 +88,7 @@ impl Facility for SchedBpf {
         if counting::request(run.scope, &needs).is_some_and(|request| request.layers) {
             run.feeds.push(Box::new(counting::Faults::open(&feed.ebpf, &mut run.notes)?));
         }
-        run.probe_gate = ProbeGate::open(&feed.ebpf, run.needs)?;
+        run.probe_gate = gates::for_probes(&feed.ebpf, run.needs)?;
         run.plain_probe_gate = gates::for_plain_probes(&feed.ebpf)?;
         if !matches!(run.scope, Scope::System) {
             run.software_gate = gates::for_software(&feed.ebpf)?;

@@ -14,8 +14,7 @@ use prof_core::{Cpu, Gap, GapCause, Pid};
 use prof_kernel::{Scope, host};
 
 use crate::bpf::{Site, Uprobes, attach_to_event, attach_uprobes};
-use crate::facilities::ProbeGate;
-use crate::facility::SampledEvent;
+use crate::facility::{ProbeGate, SampledEvent};
 use crate::perf::{EventPlan, OutputPlace};
 
 /// Each takes its own set of probes.
@@ -56,7 +55,7 @@ impl ProbeLinks {
                 None if arguments.is_empty() && !is_gated => continue,
                 None => lone.push((plan.clone(), column)),
             }
-            gate.read(column, arguments)?;
+            gate.control.read(column, arguments)?;
             (plan.target, plan.attributes.config2) = (None, 0);
             plan.attributes.type_ = abi::PERF_TYPE_SOFTWARE;
             plan.attributes.config = abi::PERF_COUNT_SW_BPF_OUTPUT.into();
@@ -96,7 +95,7 @@ impl ProbeLinks {
         pids.sort();
         pids.dedup();
         self.are_narrow = pids != [Pid(0)] && !self.sites.is_empty();
-        self.gate.begin_round(0, self.are_narrow);
+        self.gate.control.begin_round(0, self.are_narrow);
         pids.into_iter().try_for_each(|pid| self.set_in(pid, 0))
     }
 
@@ -120,10 +119,12 @@ impl ProbeLinks {
     }
 
     pub(super) fn follow_scope(&mut self, records: &mut Vec<Record>) -> Result<()> {
-        let Some(start) = self.gate.escaped_at().filter(|_| self.are_narrow) else { return Ok(()) };
+        let Some(start) = self.gate.control.escaped_at().filter(|_| self.are_narrow) else {
+            return Ok(());
+        };
         self.are_narrow = false;
         self.set_in(Pid(0), 1)?;
-        self.gate.begin_round(1, false);
+        self.gate.control.begin_round(1, false);
         records.push(Record::gap(Gap {
             cpu: None,
             events: 0,

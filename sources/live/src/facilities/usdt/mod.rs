@@ -13,8 +13,10 @@ use perf_event_open_sys::bindings as abi;
 use prof_core::source::{Origin, Subscription};
 use prof_core::{FieldType, Schema};
 
-use super::probes::arguments::{self, Argument, MAX_ARGUMENTS, Signature};
-use crate::facility::{Facility, Lookup, Opening, SampledEvent, register_facility};
+use super::probes::arguments::{self, Signature};
+use crate::facility::{
+    Argument, Facility, Lookup, MAX_ARGUMENTS, Opening, SampledEvent, register_facility,
+};
 use crate::perf::EventPlan;
 use crate::system::target::Target;
 use notes::Site;

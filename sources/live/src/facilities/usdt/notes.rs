@@ -8,7 +8,7 @@ use object::{Object, ObjectSection, ObjectSymbol};
 use prof_core::{FieldType, Integer};
 use prof_symbols::{Host, Processor};
 
-use crate::facilities::probes::arguments::Place;
+use crate::facility::Place;
 use crate::system::binary::{Binary, Elf, offset_of};
 
 const NOTE_TYPE: u32 = 3;

@@ -251,7 +251,10 @@ fn remarks(ranking: &Ranking, culprit: &Culprit, subject: &Subject) -> Vec<Strin
             }));
             let idle = sum(|chain| chain.leaf.beside_idle_cpu);
             if idle >= NOTABLE_IDLENESS.max(Nanos(total.0 / 4)) {
-                all.push(format!("another CPU was idle for {} of that time", percent(idle, total)));
+                all.push(format!(
+                    "another CPU was idle for {} of that time, so see whether the thread is pinned",
+                    percent(idle, total)
+                ));
             }
         }
         _ => {}

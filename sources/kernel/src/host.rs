@@ -119,6 +119,10 @@ pub fn in_cgroup_namespace() -> bool {
     namespace("cgroup").is_some_and(|inode| inode != 0xEFFF_FFFB)
 }
 
+pub fn in_user_namespace() -> bool {
+    namespace("user").is_some_and(|inode| inode != 0xEFFF_FFFD)
+}
+
 fn namespace(kind: &str) -> Option<u32> {
     Some(fs::metadata(format!("/proc/self/ns/{kind}")).ok()?.ino() as u32)
 }

@@ -81,7 +81,9 @@ fn no_backend(failures: &Failures) -> anyhow::Error {
         message += &format!("\n  {backend}: {error:#}");
     }
     let lacks_rights = failures.iter().any(|(_, error)| error.is::<Unprivileged>());
-    if lacks_rights && rustix::process::geteuid().is_root() {
+    if lacks_rights && host::in_user_namespace() {
+        message += "\nprof is in a user namespace, as in a rootless container, where no capability lets it trace. Run it outside";
+    } else if lacks_rights && rustix::process::geteuid().is_root() {
         message +=
             "\nprof is root, but lacks capabilities. Give its container CAP_BPF and CAP_PERFMON";
     } else if lacks_rights {

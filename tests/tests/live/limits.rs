@@ -210,6 +210,8 @@ fn a_low_locked_memory_limit_gives_smaller_buffers(live: &Live) {
 fn without_privilege_it_says_what_to_do(live: &Live) {
     let run = finish(&mut live.command_under("setpriv --bounding-set -all", "-- echo started"));
     run.assert_failed(1, &["needs root", "is root, but lacks capabilities", live.backend]);
+    finish(&mut live.command_under("unshare -Ur", "-- echo started"))
+        .assert_failed(1, &["is in a user namespace"]);
     let without_bpf = [
         "--bounding-set",
         "-bpf,-sys_admin",

@@ -14,6 +14,7 @@ use prof_core::{
 use prof_session::{Config, LiveSource, Session};
 use prof_sources::Scope;
 use prof_tests::replay::{device, rows};
+use prof_tests::system::allowed_cpus;
 use prof_tests::{Rows, number};
 use rustix::process::Signal;
 
@@ -149,7 +150,8 @@ fn a_stall_among_busy_threads_is_found_with_its_stack_and_exact_turns_summing_of
 #[test]
 fn a_storm_is_summed_and_not_lost_while_prof_is_stopped() {
     let Some(live) = Live::take_turn("bpf") else { return };
-    let mut load = gated("crowd 1 300 0");
+    // Its events would not fit in the buffer.
+    let mut load = gated(&format!("storm {} 40 3000", allowed_cpus()[0]));
     let prof = live.start(&format!("why --no-stacks -p {}", load.process.pid()));
     prof.process.stop();
     load.release();

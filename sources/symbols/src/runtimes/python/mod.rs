@@ -59,7 +59,7 @@ impl Runtime for Python {
             return walk.notes.push(match layout {
                 None => format!("{:?} is not CPython 3.9 to 3.15, so its stacks have only native frames", file.path()),
                 Some(_) => "some stacks show Python's interpreter in place of your functions: prof reads those only with the bpf backend, \
-                            only for waits and CPU samples, and from a moment after it first sees a process".into(),
+                            only for waits and CPU samples, from a moment after it first sees a process, and in another user's only with CAP_SYS_PTRACE".into(),
             });
         };
         if interpreted.calls.iter().any(|call| matches!(call, Call::Function(_))) {

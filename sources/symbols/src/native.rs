@@ -106,7 +106,11 @@ impl Native {
             Exit::FramePointer if chain_has_ended && frame.get(Host::FRAME_POINTER) == Some(0) => {
                 Step::Outermost
             }
-            Exit::FramePointer => arch::by_frame_pointer(frame, read).into(),
+            Exit::FramePointer => {
+                let mut caller = arch::by_frame_pointer(frame, read);
+                caller.iter_mut().for_each(|it| it.is_sp_a_guess = !Host::POINTS_AT_FRAMES_TOP);
+                caller.into()
+            }
         }
     }
 }

@@ -177,6 +177,14 @@ impl<S: UnwindSection<Bytes>> Table<S> {
 }
 
 impl Rule {
+    /// A frame pointer points at where its function saved the one before.
+    fn base_by_frame_pointer(&self, frame: &Registers) -> Option<u64> {
+        match self.saved.iter().find(|(register, _)| *register == Host::FRAME_POINTER)? {
+            (_, Saved::At(offset)) => frame.get(Host::FRAME_POINTER)?.checked_sub_signed(*offset),
+            _ => None,
+        }
+    }
+
     pub(crate) fn apply(
         &self,
         frame: &Registers,
@@ -191,6 +199,9 @@ impl Rule {
             Some(_) => None,
         };
         let base = match &self.frame_address {
+            Formula::Offset(Host::SP, offset) if frame.is_sp_a_guess => self
+                .base_by_frame_pointer(frame)
+                .filter(|base| *base >= frame.sp().wrapping_add_signed(*offset)),
             Formula::Offset(register, offset) => {
                 frame.get(*register).map(|it| it.wrapping_add_signed(*offset))
             }

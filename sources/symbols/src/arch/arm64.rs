@@ -36,6 +36,8 @@ impl Processor for Arm64 {
     const SP: Register = Register(31);
     const FRAME_POINTER: Register = Register(29);
     const LINK: Option<Register> = Some(LR);
+    /// GCC puts the local variables above it.
+    const POINTS_AT_FRAMES_TOP: bool = false;
     const PRESERVED: u64 = 0x7ff << 19;
     const ARGUMENTS: [Register; 6] =
         [Register(0), Register(1), Register(2), Register(3), Register(4), Register(5)];

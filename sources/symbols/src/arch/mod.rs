@@ -43,6 +43,8 @@ pub trait Processor {
     const FRAME_POINTER: Register;
     /// Where a call leaves its return address, if not on the stack.
     const LINK: Option<Register>;
+    /// Whether a frame pointer is always two words under its caller's stack pointer.
+    const POINTS_AT_FRAMES_TOP: bool;
     /// A bit for each that a function gives back to its caller as it found it.
     const PRESERVED: u64;
     /// Those that hold a function's first integer arguments.

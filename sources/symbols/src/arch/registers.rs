@@ -20,11 +20,13 @@ impl Register {
 pub struct Registers {
     values: [u64; COUNT],
     known: u64,
+    /// Whether the true stack pointer may be higher than this one.
+    pub(crate) is_sp_a_guess: bool,
 }
 
 impl Default for Registers {
     fn default() -> Self {
-        Self { values: [0; COUNT], known: 0 }
+        Self { values: [0; COUNT], known: 0, is_sp_a_guess: false }
     }
 }
 
@@ -84,6 +86,6 @@ impl Registers {
 
     /// What is left of them once the function has returned.
     pub(crate) fn preserved(self) -> Self {
-        Self { known: self.known & Host::PRESERVED, ..self }
+        Self { known: self.known & Host::PRESERVED, is_sp_a_guess: false, ..self }
     }
 }

@@ -42,6 +42,7 @@ impl Processor for X86_64 {
     const SP: Register = Register(7);
     const FRAME_POINTER: Register = BP;
     const LINK: Option<Register> = None;
+    const POINTS_AT_FRAMES_TOP: bool = true;
     const PRESERVED: u64 = 1 << BX.0 | 1 << BP.0 | 0b1111 << 12;
     const ARGUMENTS: [Register; 6] =
         [Register(5), Register(4), Register(1), CX, Register(8), Register(9)];

@@ -54,7 +54,7 @@ static void by_child(void)
     waitpid(child, &status, 0);
 }
 
-/* Then it drops the pages, and faults them back in. */
+/* Then it drops the pages, and faults them back in. An emulated disk answers most before any wait begins. */
 static void by_disk(void)
 {
     static char block[1 << 20] = {1};
@@ -65,7 +65,7 @@ static void by_disk(void)
     posix_fadvise(file, 0, 0, POSIX_FADV_DONTNEED);
     volatile char *pages = mmap(NULL, 8 * sizeof block, PROT_READ, MAP_SHARED, file, 0);
     madvise((void *)pages, 8 * sizeof block, MADV_RANDOM);
-    for (size_t at = 0; at < 8 * sizeof block; at += 1 << 16)
+    for (size_t at = 0; at < 8 * sizeof block; at += 1 << 13)
         byte = pages[at];
 }
 

@@ -110,10 +110,13 @@ fn fields_agree_with_perf_script() {
     );
     let run = finish(Command::new("unshare").args(["-m", "sh", "-c", &script]));
     let mut events = run.rows().of("event");
-    // perf's events leave a thread as it exits, while prof follows it to its last switch.
+    // perf's events leave a thread as it exits, on some kernels before `EXIT`. prof follows it to its last switch.
     let mut exited = Vec::new();
     events.0.retain(|event| {
-        exited.extend((event["name"] == EXIT).then(|| event["tid"].clone()));
+        let is_exit_call = [libc::SYS_exit, libc::SYS_exit_group]
+            .iter()
+            .any(|call| event["fields"]["id"] == *call);
+        exited.extend((is_exit_call || event["name"] == EXIT).then(|| event["tid"].clone()));
         !exited.contains(&event["tid"])
     });
     for (name, template) in EVENTS {

@@ -171,6 +171,16 @@ impl Timeline {
         closed.chain(open).filter(move |past| past.start < span.end && past.end > span.start)
     }
 
+    /// No stay is reported for the run in which a thread is first followed. If this is in that run, it lasted until `end`.
+    #[inline]
+    pub(super) fn prolong_first_run(&mut self, end: Nanos, blind_until: Nanos) -> bool {
+        let is_open = |last: &&mut PastStay| {
+            last.state == State::Running && last.end >= blind_until && last.start < end
+        };
+        self.open.is_none()
+            && self.stays.back_mut().filter(is_open).map(|last| last.end = end).is_some()
+    }
+
     /// It is at `limit` or before.
     #[inline]
     fn first_ending_after(&self, time: Nanos, limit: usize) -> usize {
@@ -356,8 +366,9 @@ impl History {
     /// Adds a stay, in place of a part of it that came earlier.
     #[inline]
     pub(crate) fn add(&mut self, id: TimelineId, past: PastStay, next_state: State) {
-        let most = self.max_per_thread;
+        let (most, blind_until) = (self.max_per_thread, self.blind_until);
         let Some(timeline) = self.get_mut(id) else { return };
+        timeline.prolong_first_run(past.start, blind_until);
         let replaced = timeline.stays.pop_back_if(|last| last.end > past.start).is_some();
         // Dropping a few at once costs no more than dropping one.
         let dropped = if timeline.stays.len() >= most {
@@ -392,6 +403,31 @@ impl History {
             search_back(timeline.stays.len(), |index| timeline.stays[index].start < past.start);
         if let Some(kept) = timeline.stays.get_mut(place).filter(|kept| kept.start == past.start) {
             *kept = PastStay { led_to_answer: kept.led_to_answer, ..past };
+        }
+    }
+
+    /// Takes the news that a thread has just woken another, and so is running.
+    #[inline]
+    pub(super) fn see_running(&mut self, id: TimelineId, now: Nanos, cpu: Cpu) {
+        let blind_until = self.blind_until;
+        let Some(timeline) = self.get_mut(id) else { return };
+        if timeline.open.is_none()
+            && timeline.left_at.is_none()
+            && matches!(timeline.sight, Sight::Followed | Sight::FilledIn)
+            && !timeline.prolong_first_run(now, blind_until)
+        {
+            let known = timeline.stays.back().map_or(timeline.entered, |last| last.end);
+            let span = Window { start: known.max(blind_until), end: now };
+            if span.start < span.end {
+                timeline.stays.push_back(PastStay::new(
+                    span,
+                    State::Running,
+                    Reason::None,
+                    cpu,
+                    Ending::Open,
+                ));
+                self.stays += 1;
+            }
         }
     }
 

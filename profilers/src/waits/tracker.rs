@@ -134,6 +134,9 @@ impl Tracker {
             && self.sums.current.is_none()
             && timeline.open.is_none_or(|(_, since)| since < blind_until)
         {
+            if found.state == State::Running {
+                timeline.prolong_first_run(now, blind_until);
+            }
             (timeline.open, self.found_at) = (Some((found.state, now)), now);
         }
     }
@@ -237,8 +240,11 @@ impl Tracker {
         if self.described.is_some() && next_state != state {
             self.take_description(&mut past, &mut from, attribution);
         }
-        if let Some(waker) = ending.waker().filter(|_| event.time - start >= NOTABLE) {
-            attribution.fill_in(waker, event.time);
+        if let Some(waker) = ending.waker() {
+            if event.time - start >= NOTABLE {
+                attribution.fill_in(waker, event.time);
+            }
+            attribution.history.see_running(waker, event.time, event.cpu);
         }
         self.record(thread, past, next_state, attribution);
         let moment = attribution.pace.tick_of(event.time - Nanos(1));

@@ -81,7 +81,8 @@ fn no_backend(failures: &Failures) -> anyhow::Error {
         message += &format!("\n  {backend}: {error:#}");
     }
     let lacks_rights = failures.iter().any(|(_, error)| error.is::<Unprivileged>());
-    if lacks_rights && host::in_user_namespace() {
+    if host::in_user_namespace() && failures.iter().any(|(backend, _)| *backend != Backend::Switch)
+    {
         message += "\nprof is in a user namespace, as in a rootless container, where no capability lets it trace. Run it outside";
     } else if lacks_rights && rustix::process::geteuid().is_root() {
         message +=

@@ -238,6 +238,30 @@ fn the_time_before_a_thread_was_followed_comes_from_its_switches() {
     );
 }
 
+#[test]
+fn a_followed_thread_that_never_leaves_its_cpu_is_running() {
+    for stops in [false, true] {
+        let mut script = running("victim outsider");
+        script.at(MS).record(RecordData::Followed(TaskKey(2)));
+        for start in [2, 10, 18] {
+            block(&mut script, start, 1, Reason::Pipe);
+            wake(&mut script, start + 7, 1, 2, "read");
+        }
+        let mut expected = vec!["21 victim:pipe outsider:running > running"];
+        if stops {
+            block(&mut script, 26, 1, Reason::Pipe);
+            block(&mut script, 30, 2, Reason::Disk);
+            wake(&mut script, 35, 2, 0, "fsync");
+            wake(&mut script, 36, 1, 2, "read");
+            expected = vec![
+                "26 victim:pipe outsider:running > running",
+                "5 victim:pipe outsider:disk > disk",
+            ];
+        }
+        assert_eq!(causes(&answer(&mut script, "why", 50), false), expected);
+    }
+}
+
 /// A thread polls ten times, and then is away for 100 ms, in which `meanwhile` happens.
 fn event_loop(meanwhile: impl Fn(&mut Script)) -> Vec<String> {
     let mut script = running("loop");

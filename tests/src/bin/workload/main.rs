@@ -314,16 +314,22 @@ fn crowd(pairs: usize, millis: u64, stall_millis: u64) {
             drop(lock.lock());
             let _ = output.write_all(b".");
         }
-        print_account();
     };
     scope(|threads| {
+        let mut all = Vec::new();
         for _ in 0..pairs {
             let ((ping_in, mut ping_out), (pong_in, pong_out)) =
                 (std::io::pipe().unwrap(), std::io::pipe().unwrap());
             ping_out.write_all(b".").unwrap();
             for (input, output) in [(ping_in, pong_out), (pong_in, ping_out)] {
                 let builder = std::thread::Builder::new().name("busy".into()).stack_size(64 << 10);
-                builder.spawn_scoped(threads, move || busy(input, output)).unwrap();
+                let (turn, has_turn) = std::sync::mpsc::channel::<()>();
+                let work = move || {
+                    busy(input, output);
+                    let _ = has_turn.recv();
+                    print_account();
+                };
+                all.push((turn, builder.spawn_scoped(threads, work).unwrap()));
             }
         }
         name_thread(b"holder");
@@ -333,6 +339,11 @@ fn crowd(pairs: usize, millis: u64, stall_millis: u64) {
         drop(held);
         sleeps(1, millis / 2);
         over.store(true, Relaxed);
+        // Threads that exit together block on the kernel's locks, after their accounts are taken.
+        for (turn, thread) in all {
+            drop(turn);
+            thread.join().unwrap();
+        }
     });
 }
 

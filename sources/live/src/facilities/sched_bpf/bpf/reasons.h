@@ -18,15 +18,22 @@ INLINE bool counts_as_frozen(struct task_struct *task)
     return FIELD_EXISTS(task->frozen) && READ_BIT(task, frozen);
 }
 
-/* For a thread in D. Only some kernels keep the lock that a thread waits for, but any shows whether
- * somebody waits for the memory map's. */
+/* Whether somebody waits for the memory map's lock, or this thread has it for writing. What it then
+ * waits for is the lock of one mapping. */
+INLINE bool waits_in_memory_map(struct task_struct *task)
+{
+    if (!FIELD_EXISTS(task->mm->mmap_lock.count) || !GET(task->mm))
+        return 0;
+    return GET(GET(task->mm)->mmap_lock.count.counter) & RWSEM_HAS_WAITERS ||
+           GET(GET(task->mm)->mmap_lock.owner.counter) == (long long)task;
+}
+
+/* For a thread in D. Only some kernels keep the lock that a thread waits for. */
 INLINE bool waits_for_kernel_lock(struct task_struct *task)
 {
     return (FIELD_EXISTS(task->blocked_on) && READ(task->blocked_on)) ||
            (IS_REAL_TIME && READ(task->pi_blocked_on)) ||
-           (FIELD_EXISTS(task->blocker) && GET(task->blocker)) ||
-           (FIELD_EXISTS(task->mm->mmap_lock.count) && GET(task->mm) &&
-            GET(GET(task->mm)->mmap_lock.count.counter) & RWSEM_HAS_WAITERS);
+           (FIELD_EXISTS(task->blocker) && GET(task->blocker)) || waits_in_memory_map(task);
 }
 
 INLINE struct file *file_of(struct task_struct *task, u32 descriptor)

@@ -93,8 +93,10 @@ pub struct WaitObject {
     pub is_broadcast: bool,
     /// Whether it is a real-time thread, whose waker has a lower priority and was lent none.
     pub outranks_waker: bool,
+    /// Whether it ended because the thread was killed, as by the exit of its process.
+    pub is_killed: bool,
     /// Unused.
-    pub padding: [u8; 3],
+    pub padding: [u8; 2],
 }
 
 fn origin(name: &str) -> Origin {

@@ -297,6 +297,11 @@ struct signal_struct {
 struct task_struct {
     struct thread_info thread_info;
     struct signal_struct *signal;
+    struct {
+        struct {
+            unsigned long sig[1];
+        } signal;
+    } pending;
     u32 __state;
     u32 saved_state;
     int exit_state;

@@ -37,6 +37,7 @@ pub(crate) struct Clue {
     pub(crate) in_request: bool,
     pub(crate) is_broadcast: bool,
     pub(crate) outranks_waker: bool,
+    pub(crate) is_killed: bool,
 }
 
 impl Clue {
@@ -81,6 +82,7 @@ impl Objects {
             in_request,
             is_broadcast,
             outranks_waker: fields.outranks_waker,
+            is_killed: fields.is_killed,
         }
     }
 

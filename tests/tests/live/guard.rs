@@ -13,6 +13,7 @@ use rustix::process::Signal;
 
 use crate::cgroups::TestCgroup;
 use crate::harness::{Live, MILLISECOND, PROF, Running, finish, is_installed, skip};
+use crate::kernel::is_emulated;
 use crate::programs::Programs;
 
 /// The server's refresher holds a lock for 40 ms in each 100.
@@ -195,7 +196,9 @@ fn a_flight_recorder_writes_after_a_stall_and_not_after_a_sleep() {
             .count(),
         1
     );
-    let said = record("stall", ON, &build_server(&programs));
+    // An emulated prof takes over a second to read its first symbols.
+    let seconds = if is_emulated() { 4 } else { 1 };
+    let said = record("stall", ON, &format!("{} {seconds}", build_server(&programs)));
     assert!(
         said.contains("\"stall\" after blocked>15ms") && said.contains("\"stall.1\""),
         "{said}"

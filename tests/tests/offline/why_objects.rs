@@ -262,6 +262,19 @@ fn a_followed_thread_that_never_leaves_its_cpu_is_running() {
     }
 }
 
+#[test]
+fn whoever_kills_a_locks_waiter_did_not_hold_it_up() {
+    let mut script = running("victim main");
+    block(&mut script, 5, 2, Reason::Timer);
+    block(&mut script, 10, 1, Reason::Futex);
+    wake(&mut script, 50, 2, 0, "sleep");
+    let killed = WaitObject { is_killed: true, ..object(ObjectKind::Futex, Role::Held) };
+    describe(&mut script, 51, 1, killed, "cache");
+    wake(&mut script, 51, 1, 2, "pthread_mutex_lock serve");
+    let all = causes(&answer(&mut script, "why", 60), false);
+    assert!(all.contains(&"41 victim:futex > unknown".into()), "{all:?}");
+}
+
 /// A thread polls ten times, and then is away for 100 ms, in which `meanwhile` happens.
 fn event_loop(meanwhile: impl Fn(&mut Script)) -> Vec<String> {
     let mut script = running("loop");

@@ -169,8 +169,9 @@ impl Walk<'_> {
 
     #[inline]
     fn narrow_to(&mut self, start: Nanos, end: Nanos) {
-        // A sample says nothing of where in its span the like of it was.
-        if let Some(StandIn { extent, .. }) = self.stand_in.as_mut().filter(|_| !self.is_estimating)
+        // A sample says nothing of where in its span the like of it was, unless there is room for no other.
+        if let Some(StandIn { extent, .. }) = &mut self.stand_in
+            && (!self.is_estimating || (end - start).0 > length(*extent).0 / 2)
         {
             *extent = Window { start: extent.start.max(start), end: extent.end.min(end) };
         }
@@ -264,6 +265,8 @@ impl Walk<'_> {
         let root = match (own.step.evidence, past.reason, past.ending) {
             // Whoever lets it go on has nothing to do with why it was stopped.
             _ if past.state == State::Stopped && past.ending != Ending::Open => Root::Stopped,
+            // Nor did whoever killed it have its lock.
+            (Evidence::Lock, ..) if past.clue.is_killed => Root::Unknown,
             (Evidence::Readers, ..) if !self.had_one_writer(past) => Root::Readers,
             // Whoever sent the next request has nothing to do with the one that is waiting.
             (Evidence::Input, ..) if own.parent.is_some_and(owes_reply) => Root::Idle,

@@ -47,7 +47,10 @@ impl Recording {
             stalls::watch(session, triggers, names.as_ref(), follow.unwrap_or(Follow::States))?;
             kept = kept.map(|last| stalls::time_to_keep(last, triggers));
         }
-        let writer = Rc::new(RefCell::new(Writer(Some(Recorder::new(file, kept)?))));
+        let writer = Rc::new(RefCell::new(Writer {
+            recorder: Some(Recorder::new(file, kept)?),
+            triggers: None,
+        }));
         let (last, long_wait) = (options.last, Rc::default());
         let subscriber = Subscriber::new(options, session.input(), Rc::clone(&long_wait));
         session.add_root("record", Box::new(subscriber));
@@ -55,6 +58,7 @@ impl Recording {
             let (writer, handle) = (writer.clone(), DumpHandle::default());
             let triggers = Rc::new(RefCell::new(Triggers::new(last, long_wait, handle.clone())));
             session.add_sink(triggers.clone());
+            writer.borrow_mut().triggers = Some(triggers.clone());
             session.add_controller(move |run: &mut Run| {
                 triggers.borrow_mut().check(run, |now, why| {
                     Ok(writer.borrow_mut().dump(now)?.map(|written| describe(&written, why)))
@@ -95,15 +99,18 @@ fn describe(written: &Written, why: &str) -> String {
     )
 }
 
-/// It loses its recorder when the recording's reader has gone.
-struct Writer(Option<Recorder>);
+struct Writer {
+    /// It loses this when the recording's reader has gone.
+    recorder: Option<Recorder>,
+    triggers: Option<Rc<RefCell<Triggers>>>,
+}
 
 impl Writer {
     /// Returns nothing if the reader has gone, which is no error.
     fn attempt<T>(&mut self, write: impl FnOnce(&Recorder) -> Result<T>) -> Result<Option<T>> {
-        match self.0.as_ref().map(write).transpose() {
+        match self.recorder.as_ref().map(write).transpose() {
             Err(error) if error.downcast_ref().is_some_and(stream::is_closed) => {
-                self.0 = None;
+                self.recorder = None;
                 Ok(None)
             }
             outcome => outcome,
@@ -125,14 +132,15 @@ impl Sink for Writer {
     }
 
     fn flush(&mut self) -> Result<Flow> {
-        Ok(if self.0.is_some() { Flow::Open } else { Flow::Closed })
+        Ok(if self.recorder.is_some() { Flow::Open } else { Flow::Closed })
     }
 
     fn finish(&mut self, end: &mut End) -> Result<()> {
         if !end.has_failed
             && let Some(written) = self.dump(end.time)?
         {
-            end.note(describe(&written, ""));
+            let why = self.triggers.as_ref().and_then(|it| it.borrow_mut().last_reason());
+            end.note(describe(&written, &why.unwrap_or_default()));
         }
         Ok(())
     }

@@ -84,6 +84,11 @@ impl Triggers {
         Ok(())
     }
 
+    /// For the file at the run's end, which stands in for one that was still due.
+    pub(super) fn last_reason(&mut self) -> Option<String> {
+        self.take_reason(Nanos::NEVER).filter(|_| self.dumps_for_waits < MAX_DUMPS_FOR_WAITS)
+    }
+
     fn take_reason(&mut self, now: Nanos) -> Option<String> {
         let stall = self.stall.take_if(|stall| stall.span().end + TAIL <= now).map(|stall| {
             format!(" after {} ({}, {})", stall.trigger, rounded(stall.duration_ns), stall.summary)

@@ -372,7 +372,8 @@ struct object {
     u8 is_accepted;
     u8 is_broadcast;
     u8 outranks_waker;
-    u8 padding[3];
+    u8 is_killed;
+    u8 padding[2];
     struct inet_ends ends;
     u32 inodes[2]; /* a Unix socket's, then its peer's */
     u32 name_bytes;

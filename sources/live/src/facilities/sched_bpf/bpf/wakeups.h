@@ -80,6 +80,8 @@ INLINE void send_object(struct ring *ring, u32 cpu, struct task_struct *task, st
     }
     object->is_broadcast = route->is_broadcast;
     object->outranks_waker = GET(task->prio) < FIRST_FAIR_PRIORITY && GET(task->prio) < route->priority;
+    /* Any way of ending a process leaves SIGKILL, which is signal 9, pending for its threads. */
+    object->is_killed = READ(task->pending.signal.sig[0]) >> 8 & 1;
     object->cpu = cpu;
     object->tid = visible_id(task);
     object->pid = visible_id(GET(task->group_leader));

@@ -130,6 +130,7 @@ impl Describer {
             in_request: object.in_request != 0,
             can_give_up: object.is_timed != 0,
             is_broadcast: object.is_broadcast != 0,
+            is_killed: object.is_killed != 0,
             outranks_waker: object.outranks_waker != 0 && !futex::lends_priority(object),
             ..WaitObject::default()
         }

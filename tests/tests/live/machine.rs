@@ -188,6 +188,8 @@ fn without_btf_it_falls_back_to_perf() {
 #[ignore = "for the virtual machine"]
 fn without_sched_exit_tp_waits_still_have_stacks_reasons_and_wakers() {
     in_guest(&["bpf", "perf"], |live| {
+        let has_tracepoint =
+            fs::read_to_string("/proc/kallsyms").unwrap().contains("sched_exit_tp");
         for has_kprobes in [true, false] {
             let hide = if has_kprobes {
                 ""
@@ -197,7 +199,7 @@ fn without_sched_exit_tp_waits_still_have_stacks_reasons_and_wakers() {
             let options = format!("-S -g --than 90ms --backend {} --format json", live.backend);
             let line = format!("{hide} exec {PROF} task-state {options} {WORKLOAD} sleep 3 100");
             let run = finish(Command::new("unshare").args(["-m", "sh", "-c", &line]));
-            let takes_all = live.backend == "bpf" && !has_kprobes;
+            let takes_all = live.backend == "bpf" && !has_kprobes && !has_tracepoint;
             assert_eq!(run.stderr.contains("at every switch"), takes_all, "{run:?}");
             let waits = run.rows().of("outlier").with("reason", "timer").0;
             let is_whole = |stack: String| {

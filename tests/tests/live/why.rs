@@ -155,7 +155,7 @@ fn a_parallel_build_with_a_slow_serial_step(live: &Live) {
     assert_near(number(&cause["total_ns"]) + unknown, 500 * MILLISECOND, 75 * MILLISECOND);
     let slow = step.sum("total_ns");
     assert!(path.column("total_ns").iter().all(|time| number(time) <= slow));
-    let make = path.with("comm", "make").only().clone();
+    let make = &path.0[0];
     assert_eq!(path.sum("total_ns"), number(&make["end_ns"]) - number(&make["start_ns"]));
 }
 

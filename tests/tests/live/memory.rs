@@ -53,10 +53,8 @@ fn what_the_kernel_keeps_is_found(live: &Live) {
     let script = "import os, time\nfor _ in range(50):\n    for end in os.pipe(): os.close(end)\nkept = [os.pipe() for _ in range(13)]\ntime.sleep(9)";
     let options = "kmemleak -d 1.5 -m 2048 --alloc kmem:kmalloc//ptr=ptr/size=bytes_req/stack/ --free kmem:kfree//ptr=ptr/";
     let rows = run(live, options, &["/usr/bin/python3", "-c", script]);
-    // Each pipe has its state, and its slots.
-    assert_eq!(
-        rows.of("leak").with("function", "create_pipe_files").sum("allocations"),
-        2 * 13,
-        "{rows:?}"
-    );
+    // Each pipe has its state, and its slots. A new slab may keep a table of its own too.
+    let mut kept = rows.of("leak").with("function", "create_pipe_files");
+    kept.0.retain(|leak| !leak["stack"].to_string().contains("_obj_"));
+    assert_eq!(kept.sum("allocations"), 2 * 13, "{rows:?}");
 }

@@ -128,7 +128,8 @@ struct ring {
     struct losses lost;
     struct losses lost_stacks;
     struct losses lost_traffic;
-    u64 loss_padding[4];
+    u64 extra_sample_at[2]; /* by `enum sample_of` */
+    u64 loss_padding[2];
 
     u64 tail;
     u64 has_started; /* set once */

@@ -61,16 +61,27 @@ INLINE bool has_waited(u32 tid, u64 now, u64 threshold)
     return since < now && (spans_tick || now - since > threshold);
 }
 
+enum sample_of { OF_OBJECT, OF_STACK };
+#define STALL 50000000
+#define BETWEEN_EXTRA_SAMPLES 10000000
+
 /* Whether a sleep gets its own object, and in a run that sums, its own stack. Threads take turns at
- * the ticks of a longer period. */
-INLINE bool is_sampled(struct ring *ring, u32 tid, u64 now)
+ * the ticks of a longer period. That may pass over all who share a stall, so the first gets an extra. */
+INLINE bool is_sampled(struct ring *ring, u32 tid, u64 now, enum sample_of what)
 {
     u64 since = waiting_since(tid);
     if (!settings.burst_places)
         return since >> TICK_BITS < now >> TICK_BITS;
     u64 phase = tid * -SHARED(ring->tick_mask);
     bool is_long = now - since > settings.longest_summed && now - since >= 1 << TICK_BITS;
-    return since < now && (is_long || ((since + phase) ^ (now + phase)) & SHARED(ring->stack_mask));
+    if (since >= now)
+        return 0;
+    if (is_long || ((since + phase) ^ (now + phase)) & SHARED(ring->stack_mask))
+        return 1;
+    if (now - since < STALL || now - ring->extra_sample_at[what] < BETWEEN_EXTRA_SAMPLES)
+        return 0;
+    ring->extra_sample_at[what] = now;
+    return 1;
 }
 
 INLINE void send_stack(void *context, enum moment moment, u32 subject, bool in_interrupt)

@@ -131,12 +131,12 @@ fn stall(rows: &Rows) -> Rows {
 #[test]
 fn a_stall_among_busy_threads_is_found_with_its_stack_and_exact_turns_summing_off() {
     let Some(live) = Live::take_turn("bpf") else { return };
-    for (options, pairs) in
-        [("", 2), ("", if is_emulated() { 16 } else { 300 }), ("--exact -m 4096", 1)]
-    {
+    // With this many, a slow machine's ticks outgrow the stall, and only `--than` keeps it from being summed.
+    let many = ("--than 100ms -m 2048", if is_emulated() { 16 } else { 300 });
+    for (options, pairs) in [("", 2), many, ("--exact -m 4096", 1)] {
         let output =
             live.run(&format!("why {options}"), &format!("exec {WORKLOAD} crowd {pairs} 1000 300"));
-        let (rows, is_exact) = (output.rows(), !options.is_empty());
+        let (rows, is_exact) = (output.rows(), options.contains("--exact"));
         assert_eq!(output.stderr.contains(SUMMED), !is_exact, "{}", output.stderr);
         assert_eq!(rows.of("lost").with("cause", "overflow").0.len(), 0);
         let on_lock =

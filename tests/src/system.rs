@@ -12,7 +12,7 @@ use rustix::thread::CpuSet;
 use crate::Rows;
 
 /// Long enough for the slowest machine, so reaching it means a hang.
-const PATIENCE: Duration = Duration::from_secs(120);
+pub const PATIENCE: Duration = Duration::from_secs(120);
 
 /// Keeps the calling thread, and those that it starts, on one CPU.
 pub fn pin(cpu: usize) {

@@ -1,9 +1,11 @@
 //! `prof watch`, through a real terminal.
 
 use std::process::Command;
+use std::time::{Duration, Instant};
 
-use prof_tests::system::{Owned, wait_until};
+use prof_tests::system::{Owned, PATIENCE, wait_until};
 use rustix::process::{Pid, Signal, kill_process};
+use rustix::termios::{Action, tcflow};
 
 use crate::harness::{Live, PROF, finish, gated, is_installed};
 use crate::programs::Programs;
@@ -48,14 +50,22 @@ impl Terminal {
     }
 
     #[track_caller]
+    fn await_screen(&self, what: &str, is_ready: impl Fn(&str) -> bool) -> String {
+        let start = Instant::now();
+        loop {
+            let screen = self.screen();
+            if is_ready(&screen) {
+                return screen;
+            }
+            let is_over = screen.contains("restored") || start.elapsed() > PATIENCE;
+            assert!(!is_over, "the screen lacks {what}:\n{screen}");
+            std::thread::sleep(Duration::from_millis(2));
+        }
+    }
+
+    #[track_caller]
     fn await_text(&self, text: &str) -> String {
-        let mut screen = String::new();
-        wait_until(&format!("the screen has {text:?}"), || {
-            screen = self.screen();
-            assert!(screen.contains(text) || !screen.contains("restored"), "{screen}");
-            screen.contains(text)
-        });
-        screen
+        self.await_screen(&format!("{text:?}"), |screen| screen.contains(text))
     }
 
     fn has_colour(&self) -> bool {
@@ -103,7 +113,7 @@ fn it_opens_sorts_filters_pauses_and_shows_waits() {
 
     terminal.press("p");
     let paused = terminal.await_text("PAUSED");
-    std::thread::sleep(std::time::Duration::from_millis(700));
+    std::thread::sleep(Duration::from_millis(700));
     assert_eq!(terminal.screen(), paused);
     terminal.press("p");
     wait_until("it goes on", || terminal.screen().lines().nth(7) != paused.lines().nth(7));
@@ -123,8 +133,10 @@ fn it_copes_with_many_threads_any_size_and_no_colour() {
     terminal.await_text("threads: 10001");
     // By name the main thread comes last. By id it could be anywhere, since ids wrap around.
     terminal.press("s s s s Enter End");
-    wait_until("the last threads show", || terminal.screen().matches("sleeper").count() == 19);
-    assert!(terminal.screen().lines().nth(22).unwrap().contains("workload"));
+    terminal.await_screen("the last threads", |screen| {
+        let ends_with_main = screen.lines().nth(22).is_some_and(|line| line.contains("workload"));
+        ends_with_main && screen.matches("sleeper").count() == 19
+    });
     assert!(!terminal.has_colour());
     terminal.tmux(&["resize-window", "-x", "80", "-y", "2"]);
     terminal.press("/ z z Enter");
@@ -134,11 +146,28 @@ fn it_copes_with_many_threads_any_size_and_no_colour() {
     terminal.press("End");
     for (columns, lines) in [("1", "1"), ("20", "4"), ("160", "50")] {
         terminal.tmux(&["resize-window", "-x", columns, "-y", lines]);
-        std::thread::sleep(std::time::Duration::from_millis(400));
+        std::thread::sleep(Duration::from_millis(400));
     }
-    wait_until("it fills the window", || terminal.screen().matches(&".".repeat(80)).count() == 45);
+    terminal.await_screen("45 long bars", |screen| screen.matches(&".".repeat(80)).count() == 45);
     terminal.press("C-c");
     terminal.assert_restored();
+}
+
+#[test]
+fn a_key_that_comes_just_after_a_resize_is_taken() {
+    let Some(_live) = Live::take_turn("bpf") else { return };
+    let Some(terminal) = Terminal::run("", "-- sleep 600") else { return };
+    terminal.await_text("+ sleep");
+    // Holding up its output keeps it drawing until both have come.
+    let line = std::fs::File::open(format!("/proc/{}/fd/1", terminal.pid())).unwrap();
+    tcflow(&line, Action::OOff).unwrap();
+    for words in [["resize-window", "-x", "100"], ["send-keys", "-l", "p"]] {
+        std::thread::sleep(Duration::from_millis(500));
+        terminal.tmux(&words);
+    }
+    std::thread::sleep(Duration::from_millis(100));
+    tcflow(&line, Action::OOn).unwrap();
+    terminal.await_text("PAUSED");
 }
 
 #[test]

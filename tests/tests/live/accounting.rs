@@ -271,9 +271,9 @@ fn own_cpu_time_is_right_with_and_without_a_hog() {
     let Some(live) = Live::take_turn("bpf") else { return };
     let (programs, mut hog) = (Programs::new(), gated("spinners 60000"));
     let line = format!("call-time -f 't_s*@{}'", timed(&programs)[0]);
-    // Without this policy, some schedulers let a sleeper go ahead of the hog at once.
+    // A sleeper that wants no more than its fair share may go ahead of the hog at once.
     let command =
-        format!("exec chrt -b 0 taskset -c {} {} spins", allowed_cpus()[0], programs.path("c"));
+        format!("exec nice -n 6 taskset -c {} {} spins", allowed_cpus()[0], programs.path("c"));
     let run = || with_stolen(|| live.run(&line, &command).rows());
     assert_calls(&run(), "t_spins", 50, "self_cpu_ns", 1_000);
     hog.release();

@@ -7,6 +7,10 @@ pub(crate) fn is_emulated() -> bool {
     std::fs::read_to_string("/proc/cmdline").unwrap().contains("prof_test_vm")
 }
 
+pub(crate) fn is_real_time() -> bool {
+    std::fs::read_to_string("/proc/version").unwrap().contains("PREEMPT_RT")
+}
+
 pub(crate) fn is_typed() -> bool {
     Requirement::TypedPrograms.is_met()
 }

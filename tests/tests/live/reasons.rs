@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::cgroups::TestCgroup;
 use crate::harness::{Live, gated, skip};
-use crate::kernel::is_typed;
+use crate::kernel::{is_emulated, is_real_time, is_typed};
 use crate::programs::Programs;
 
 on_both_backends!(
@@ -67,6 +67,14 @@ fn every_kind_of_wait_has_its_reason(live: &Live) {
             }
             _ => own.with("comm", name).0,
         };
+        // There a spinlock sleeps, so any call may wait for one on its way.
+        if is_real_time() && reason != "lock" {
+            waits.retain(|wait| wait["reason"] != "lock");
+        }
+        if is_emulated() && waits.is_empty() && ["major_fault", "direct_read"].contains(&name) {
+            skip(&format!("the emulated disk answered {name} before the thread could block"));
+            continue;
+        }
         waits.dedup_by_key(|wait| wait["reason"].clone());
         if Rows(waits.clone()).column("reason") != [reason] {
             wrong.push(format!("{row} blocked as {:?}", Rows(waits).column("reason")));

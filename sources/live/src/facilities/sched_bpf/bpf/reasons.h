@@ -22,7 +22,14 @@ INLINE bool counts_as_frozen(struct task_struct *task)
  * waits for is the lock of one mapping. */
 INLINE bool waits_in_memory_map(struct task_struct *task)
 {
-    if (!FIELD_EXISTS(task->mm->mmap_lock.count) || !GET(task->mm))
+    if (!GET(task->mm))
+        return 0;
+    /* A writer has the inner mutex while it waits for the readers to leave. */
+    if (IS_REAL_TIME) {
+        struct mm_struct *map = READ(task->mm);
+        return ((u64)READ(map->mmap_lock.rwbase.rtmutex.owner) & ~1ull) == (u64)task;
+    }
+    if (!FIELD_EXISTS(task->mm->mmap_lock.count))
         return 0;
     return GET(GET(task->mm)->mmap_lock.count.counter) & RWSEM_HAS_WAITERS ||
            GET(GET(task->mm)->mmap_lock.owner.counter) == (long long)task;

@@ -84,7 +84,7 @@ boot() {
     machine=(env "QEMU_MODULE_DIR=$libraries/qemu" "$libraries/ld-linux-x86-64.so.2" --library-path "$libraries" "$emulator/usr/bin/${machine[0]}" "${machine[@]:1}"
         -L "$emulator/usr/share/qemu" -L "$emulator/usr/share/seabios")
     rm -f "$work/disk"
-    mke2fs -q -t ext4 -d "$root" "$work/disk" 3G >/dev/null
+    mke2fs -q -t ext4 -d "$root" "$work/disk" 6G >/dev/null
     # The guest's clock counts its instructions, so the host's load changes nothing there. One thread
     # then runs all its CPUs.
     # On that clock 6.1 hangs if it starts the other CPUs at boot, so init does.

@@ -116,6 +116,7 @@ impl Namer {
     ) -> bool {
         let (mut registers, code) = (walk.user.registers, walk.code);
         let (mut was_interrupted, mut chain_has_ended) = (true, false);
+        let mut sure_frames = None;
         for level in 0..depth {
             let address = registers.ip().wrapping_sub(u64::from(!was_interrupted));
             let Some(mapping) = code.find(address) else {
@@ -133,8 +134,18 @@ impl Namer {
                     break;
                 }
             };
+            if registers.is_doubtful {
+                sure_frames.get_or_insert(walk.frames.len());
+            }
             chain_has_ended = place.registers.get(Host::FRAME_POINTER) != Some(0)
                 && registers.get(Host::FRAME_POINTER) == Some(0);
+        }
+        // A wrong guess does not lead to the thread's start, though its first frame may look like that.
+        if let Some(sure) =
+            sure_frames.filter(|sure| !walk.is_whole || walk.frames.len() < sure + 2)
+        {
+            walk.frames.truncate(sure);
+            walk.is_whole = false;
         }
         self.finish(walk, depth, frames, notes)
     }

@@ -198,10 +198,14 @@ impl Rule {
             None | Some((_, Saved::Nowhere)) => return Step::Outermost,
             Some(_) => None,
         };
+        let mut is_doubtful = false;
         let base = match &self.frame_address {
-            Formula::Offset(Host::SP, offset) if frame.is_sp_a_guess => self
-                .base_by_frame_pointer(frame)
-                .filter(|base| *base >= frame.sp().wrapping_add_signed(*offset)),
+            Formula::Offset(Host::SP, offset) if frame.is_sp_a_guess => {
+                let lowest = frame.sp().wrapping_add_signed(*offset);
+                let sure = self.base_by_frame_pointer(frame).filter(|base| *base >= lowest);
+                is_doubtful = sure.is_none();
+                sure.or(Some(lowest))
+            }
             Formula::Offset(register, offset) => {
                 frame.get(*register).map(|it| it.wrapping_add_signed(*offset))
             }
@@ -209,6 +213,7 @@ impl Rule {
         };
         let Some(base) = base else { return Step::Lost };
         let mut caller = frame.preserved().with(Host::SP, Some(base));
+        caller.is_doubtful = is_doubtful;
         for (register, saved) in &self.saved {
             // An epilogue's rules still point at what it has popped.
             let load = |at| {
@@ -229,6 +234,7 @@ impl Rule {
             caller.set(*register, value);
         }
         match still_linked.or(caller.get(returns_by)).map(Host::code_address) {
+            Some(0) if is_doubtful => Step::Lost,
             Some(0) => Step::Outermost,
             found => found.map(|_| caller.with(returns_by, None).with(Host::IP, found)).into(),
         }

@@ -26,6 +26,7 @@ impl Processor for Arm64 {
     /// `mov x8, #139; svc #0`.
     const SIGNAL_RETURN: &[u8] = &[0x68, 0x11, 0x80, 0xd2, 0x01, 0, 0, 0xd4];
     const DWARF_VENDOR: gimli::Vendor = gimli::Vendor::AArch64;
+    const SHORTEST_INSTRUCTION: u8 = 4;
 
     const IN_PERF: &[u32] = in_order!();
     const IN_PT_REGS: &[usize] = in_order!();
@@ -66,5 +67,11 @@ impl Processor for Arm64 {
             kept.with(Self::IP, Some(Self::code_address(ip?)))
                 .with(Self::SP, Some(frame.sp().checked_add(size)?)),
         )
+    }
+
+    /// Go pushes the link register, which the call takes.
+    fn before_forced_call(caller: Registers, read: impl Memory) -> Option<Registers> {
+        let sp = caller.sp();
+        Some(caller.with(LR, read(sp)).with(Self::SP, Some(sp.checked_add(16)?)))
     }
 }

@@ -28,6 +28,8 @@ pub trait Processor {
     /// The code that a signal handler returns to.
     const SIGNAL_RETURN: &[u8];
     const DWARF_VENDOR: gimli::Vendor;
+    /// In bytes.
+    const SHORTEST_INSTRUCTION: u8;
 
     /// By a register's number, its bit in a perf mask.
     const IN_PERF: &[u32];
@@ -66,6 +68,11 @@ pub trait Processor {
 
     /// The caller of a frame of this size, as Go's tables give it. A stub's size is 0.
     fn by_frame_size(frame: &Registers, size: u64, read: impl Memory) -> Option<Registers>;
+
+    /// A goroutine's registers as they were before Go forced a call on it.
+    fn before_forced_call(caller: Registers, _read: impl Memory) -> Option<Registers> {
+        Some(caller)
+    }
 
     /// Whether a system call came by the usual instruction. Any other way in uses the 32-bit numbers.
     fn came_by_syscall(_: &Registers) -> bool {

@@ -22,11 +22,13 @@ pub struct Registers {
     known: u64,
     /// Whether the true stack pointer may be higher than this one.
     pub(crate) is_sp_a_guess: bool,
+    /// Whether they were found by trusting such a guess.
+    pub(crate) is_doubtful: bool,
 }
 
 impl Default for Registers {
     fn default() -> Self {
-        Self { values: [0; COUNT], known: 0, is_sp_a_guess: false }
+        Self { values: [0; COUNT], known: 0, is_sp_a_guess: false, is_doubtful: false }
     }
 }
 
@@ -86,6 +88,11 @@ impl Registers {
 
     /// What is left of them once the function has returned.
     pub(crate) fn preserved(self) -> Self {
-        Self { known: self.known & Host::PRESERVED, is_sp_a_guess: false, ..self }
+        Self {
+            known: self.known & Host::PRESERVED,
+            is_sp_a_guess: false,
+            is_doubtful: false,
+            ..self
+        }
     }
 }

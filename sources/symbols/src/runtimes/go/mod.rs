@@ -127,6 +127,9 @@ impl Runtime for Go {
         let (frame, read) = (&place.registers, walk.reader());
         Some(match exit {
             Exit::FrameSize(size) => Host::by_frame_size(frame, *size, read).into(),
+            Exit::Forced(size) => Host::by_frame_size(frame, *size, read)
+                .and_then(|caller| Host::before_forced_call(caller, read))
+                .map_or(Step::Lost, Step::Interrupted),
             Exit::OtherStack => Step::Lost,
             Exit::None => Step::Outermost,
         })

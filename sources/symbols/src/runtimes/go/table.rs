@@ -2,12 +2,13 @@
 
 use object::{Object, ObjectSection, ReadRef};
 
+use crate::arch::{Host, Processor};
 use crate::elf::{self, Bytes, Elf, MAX_SECTION_BYTES, Segments};
 use crate::memory::Memory;
 
 /// Each version's first bytes: a magic number, padding, and the sizes of an instruction and a pointer.
-const SINCE_1_18: [u8; 8] = [0xf0, 0xff, 0xff, 0xff, 0, 0, 1, 8];
-const SINCE_1_20: [u8; 8] = [0xf1, 0xff, 0xff, 0xff, 0, 0, 1, 8];
+const SINCE_1_18: [u8; 8] = [0xf0, 0xff, 0xff, 0xff, 0, 0, Host::SHORTEST_INSTRUCTION, 8];
+const SINCE_1_20: [u8; 8] = [0xf1, 0xff, 0xff, 0xff, 0, 0, Host::SHORTEST_INSTRUCTION, 8];
 const MAX_INLINED: usize = 64;
 const MAX_NAME_BYTES: usize = 1_024;
 const MAX_STEPS: usize = 1 << 16;
@@ -43,6 +44,8 @@ pub(super) struct Call<'a> {
 pub(super) enum Exit {
     /// This many bytes lie under the return address.
     FrameSize(u64),
+    /// The same, for a call that a signal's handler has forced on the code that it interrupted.
+    Forced(u64),
     OtherStack,
     None,
 }
@@ -139,6 +142,9 @@ impl Table {
             // `mcall` has parked the goroutine that called it.
             flags if flags & IS_OUTERMOST != 0 || name == "runtime.mcall" => Exit::None,
             flags if flags & SWITCHES_STACKS != 0 => Exit::OtherStack,
+            _ if ["runtime.asyncPreempt", "runtime.sigpanic"].contains(&name) => {
+                Exit::Forced(size.into())
+            }
             _ => Exit::FrameSize(size.into()),
         };
 
@@ -188,7 +194,7 @@ impl<'a> Function<'a> {
         Some(self.field(self.fixed_fields() - 1)? >> (8 * index) & 0xff)
     }
 
-    /// Looks in a list of steps, each of which changes the value and moves on by some bytes of code.
+    /// Looks in a list of steps, each of which changes the value and moves on by some instructions.
     fn value(&self, list: u64, pc: u64) -> Option<u32> {
         let mut rest =
             self.table.bytes.get((self.table.values + list) as usize..).filter(|_| list != 0)?;
@@ -202,7 +208,7 @@ impl<'a> Function<'a> {
         for step in 0..MAX_STEPS {
             let change = next().filter(|change| *change != 0 || step == 0)?;
             value = value.wrapping_add((change >> 1).cast_signed() ^ -(change & 1).cast_signed());
-            end += u64::from(next()?);
+            end += u64::from(next()?) * u64::from(Host::SHORTEST_INSTRUCTION);
             if pc < end {
                 return u32::try_from(value).ok();
             }

@@ -40,9 +40,8 @@ impl Recording {
             None => RecordingFile::create(path, options.overwrite)?,
         };
         let mut kept = options.last;
-        if let RecordingOptions { triggers, names, follow, .. } = &options
-            && !triggers.is_empty()
-        {
+        let RecordingOptions { triggers, names, follow, .. } = &options;
+        if !triggers.is_empty() {
             stalls::insist_on(session, triggers);
             stalls::watch(session, triggers, names.as_ref(), follow.unwrap_or(Follow::States))?;
             kept = kept.map(|last| stalls::time_to_keep(last, triggers));

@@ -10,6 +10,7 @@ use crate::harness::{
     Finished, Live, MILLISECOND, PROF, Running, WORKLOAD, assert_count, assert_near, assert_stays,
     finish, gated, is_installed, unfinished,
 };
+use crate::kernel::is_emulated;
 use crate::programs::Programs;
 
 on_both_backends!(
@@ -102,14 +103,16 @@ fn a_flight_recorder_writes_its_window_when_asked_and_after_a_long_wait(live: &L
     let options = format!("-o {path} --last 600ms --than 200ms -p {},{}", pids[0], pids[1]);
     let mut recorder = Running::watching(&mut record(live, &options));
     ticker.release();
-    std::thread::sleep(std::time::Duration::from_millis(2_000));
+    // A window starts at a census. Those are slow when emulated, and so prof takes fewer.
+    let longest = if is_emulated() { 3_500 } else { 1_500 };
+    std::thread::sleep(std::time::Duration::from_millis(longest + 500));
     recorder.process.signal(Signal::USR2);
     recorder.await_stderr("run.prof\":");
     let rows = replay("task-state", &path).rows();
     let sleeps = rows.stays("S").only().clone();
     let length = number(&sleeps["end_ns"]) - number(&sleeps["start_ns"]);
     assert!(
-        (600..1_500).contains(&(length / MILLISECOND)) && number(&sleeps["calls"]) > 50,
+        (600..longest).contains(&(length / MILLISECOND)) && number(&sleeps["calls"]) > 50,
         "{sleeps}"
     );
     assert_eq!(rows.of("open").with("pid", pids[1]).only()["state"], "S");

@@ -25,8 +25,10 @@ pub fn skip(why: &str) {
 fn package_of(program: &str) -> &str {
     match program.rsplit('/').next().unwrap_or_default() {
         "c++" => "g++",
+        "debuginfod-find" => "debuginfod",
         "go" => "golang-go",
         "java" | "javac" => "openjdk-17-jdk-headless",
+        "ld.lld-14" => "lld-14",
         "losetup" => "mount",
         "node" => "nodejs",
         "perf" => "linux-perf",

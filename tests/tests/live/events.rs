@@ -96,7 +96,8 @@ fn a_static_probe_gives_postgresqls_queries(live: &Live) {
     folder.shell(&format!(
         "chmod 777 .; {as_nobody}/initdb --no-sync --no-locale -A trust -U postgres data"
     ));
-    let serve = format!("exec {as_nobody}/postgres -D data -k . -p {port} 2>/dev/null");
+    let serve =
+        format!("exec {as_nobody}/postgres -D data -h 127.0.0.1 -k . -p {port} 2>/dev/null");
     let mut server =
         Owned::spawn(Command::new("sh").args(["-c", &serve]).current_dir(folder.path("")));
     let ask = |query| {

@@ -51,7 +51,7 @@ impl Known<'_> {
         let sleeps = stacks.iter().filter(|row| sleep.iter().any(|name| calls(row).contains(name)));
         let mut count = 0;
         for row in sleeps {
-            assert!(calls(row).contains(self.chain) && !calls(row).contains('['), "{}", calls(row));
+            assert!(calls(row).contains(self.chain) && !calls(row).contains('['), "{row}");
             let frame = frame_of(row, self.chain.rsplit(';').next().unwrap());
             assert!(frame["file"].as_str().unwrap().ends_with(self.file), "{frame}");
             assert_eq!(

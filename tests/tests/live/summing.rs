@@ -186,6 +186,9 @@ fn a_guard_saves_and_explains_a_stall_among_busy_threads() {
         |profiler| finish(Command::new(PROF).args([profiler, "--format=json", "--input", &trace]));
     let why = replay("why");
     assert!(stall(&why.rows()).sum("total_ns") > 250 * MILLISECOND && why.stderr.contains(SUMMED));
-    assert_eq!(why.rows().of("lost"), why.rows().of("lost").with("cause", "unreported"));
+    let mut lost = why.rows().of("lost");
+    // Emulated CPUs take turns, so the stacks of a storm's first moments may overflow before prof runs.
+    lost.0.retain(|row| !(is_emulated() && row["cause"] == "stacks"));
+    assert_eq!(lost, lost.with("cause", "unreported"));
     assert!(replay("task-state").stderr.contains("leaves them out"));
 }

@@ -29,5 +29,7 @@ public class Chain {
         while (System.nanoTime() < end) {
             seed = outermost(arguments[0].equals("wait"), seed);
         }
+        // Methods are read from the live JVM, and it may have compiled one just now.
+        java.util.concurrent.locks.LockSupport.parkNanos(300_000_000);
     }
 }

@@ -12,6 +12,8 @@ use prof_tests::system::{Gated, allowed_cpus};
 use prof_tests::{Rows, number};
 use serde_json::Value;
 
+use crate::kernel::is_real_time;
+
 pub(crate) const PROF: &str = env!("CARGO_BIN_EXE_prof-under-test");
 pub(crate) const WORKLOAD: &str = env!("CARGO_BIN_EXE_workload");
 pub(crate) const MILLISECOND: u64 = 1_000_000;
@@ -166,7 +168,14 @@ pub(crate) fn assert_blocks_agree(run: &Rows) {
     assert!(!accounts.is_empty());
     for account in accounts {
         let blocks = number(&account["blocks"]);
-        assert_stays(run, &run.with("tid", account["tid"].clone()), "S D", blocks..=blocks + 3);
+        let own = run.with("tid", account["tid"].clone());
+        if is_real_time() {
+            // There any of the spinlocks on the way out may block it, in state D.
+            assert_stays(run, &own, "S D", blocks..=u64::MAX);
+            assert_stays(run, &own, "S", 0..=blocks + 3);
+        } else {
+            assert_stays(run, &own, "S D", blocks..=blocks + 3);
+        }
     }
 }
 

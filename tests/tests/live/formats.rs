@@ -6,6 +6,7 @@ use prof_sources::KernelCatalog;
 use serde_json::Value;
 
 use crate::harness::*;
+use crate::kernel::is_real_time;
 use crate::programs::Programs;
 
 #[test]
@@ -123,7 +124,8 @@ fn fields_agree_with_perf_script() {
         let theirs: Vec<_> =
             run.stderr.lines().filter(|line| line.contains(&format!(" {name}: "))).collect();
         let ours = events.with("name", name).0;
-        assert!(!ours.is_empty(), "no {name}");
+        // A real-time kernel leaves most softirqs to its own threads.
+        assert!(!ours.is_empty() || is_real_time() && name.contains("softirq"), "no {name}");
         for event in ours {
             let (thread, text) = (format!("{} ", event["tid"]), fill(template, &event["fields"]));
             let agrees =

@@ -78,9 +78,12 @@ impl<'a> Opening<'a> {
         }
     }
 
-    /// Whether the scope is a command that this thread is about to launch.
-    pub(crate) fn is_launch(&self) -> bool {
-        matches!(self.scope, Scope::Launched)
+    /// Whether the scope is a command that this thread is about to launch, and may inherit its events.
+    /// With `PREEMPT_RT`, each event that a thread has inherited holds up its exit for a grace period of RCU.
+    pub(crate) fn can_inherit(&self) -> bool {
+        let is_real_time =
+            || rustix::system::uname().version().to_string_lossy().contains("PREEMPT_RT");
+        matches!(self.scope, Scope::Launched) && !is_real_time()
     }
 
     /// Every id that a thread in scope can have, if that is known now. `exec` gives it its leader's.

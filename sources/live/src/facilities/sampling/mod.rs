@@ -119,7 +119,7 @@ fn with_copied_stacks(
     plan.add_stack(needs, sampling.callers);
     plan.attributes.sample_type |= u64::from(abi::PERF_SAMPLE_PERIOD);
     // Inheriting has a price here, paid only to keep from copying other processes' stacks.
-    if run.is_launch() && sampling.callers && needs.user {
+    if run.can_inherit() && sampling.callers && needs.user {
         plan.inherit();
         run.notes.push(format!(
             "with stacks on the perf backend, the work of a process's exit is never sampled, and \

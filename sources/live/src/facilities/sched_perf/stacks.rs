@@ -46,7 +46,7 @@ impl WaitStacks {
             plan.add_stack(needs, copies);
             plan.attributes.sample_type |= u64::from(abi::PERF_SAMPLE_PERIOD);
             // A launched command can inherit an event, which spares everyone else.
-            if copies && run.is_launch() {
+            if copies && run.can_inherit() {
                 plan.inherit();
             }
             plan
@@ -57,7 +57,7 @@ impl WaitStacks {
             let woken = filters.wakeup.as_ref().map_or(String::new(), |woken| format!("&&{woken}"));
             plans.push(plan(waking, format!("!(common_flags&{IN_INTERRUPT}){woken}"), true));
             // The wakers that this leaves out get the kernel's part alone.
-            let others = if run.is_launch() {
+            let others = if run.can_inherit() {
                 "pid>0".into()
             } else {
                 format!("common_flags&{IN_INTERRUPT}")

@@ -33,7 +33,7 @@ impl Facility for Software {
             if let Origin::Events { name, .. } = &wanted.origin {
                 built_in(name)?.restrict(&mut event.plan.attributes);
             }
-            if run.is_launch() {
+            if run.can_inherit() {
                 event.plan.inherit();
             } else {
                 event.plan.program = run.software_gate.clone();

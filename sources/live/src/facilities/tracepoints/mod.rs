@@ -43,7 +43,7 @@ impl Facility for Tracepoints {
             // A thread's own events end before it has closed its files and told its parent, so only
             // those that cannot happen by then are inherited.
             let is_call = name.starts_with("syscalls:") || name.starts_with("raw_syscalls:");
-            if run.is_launch() && is_call {
+            if run.can_inherit() && is_call {
                 event.plan.inherit();
             }
             if let Some(offset) = compat_offset(&name, &format) {

@@ -87,7 +87,8 @@ fn a_probe_reads_strings(live: &Live) {
 }
 
 fn a_static_probe_gives_postgresqls_queries(live: &Live) {
-    if !is_installed(&format!("{POSTGRES}/postgres")) {
+    if is_too_old_for("reading a probe's strings") || !is_installed(&format!("{POSTGRES}/postgres"))
+    {
         return;
     }
     let (folder, port) =

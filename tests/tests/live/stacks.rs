@@ -344,7 +344,8 @@ fn a_flame_graphs_ending_chooses_its_format(live: &Live) {
 }
 
 fn lost_stacks_are_said_and_cost_no_stay(live: &Live) {
-    let mut storm = gated(&format!("storm {} 1 2000", allowed_cpus()[0]));
+    // The events must fit, even where their records are larger, as on Linux 5.10.
+    let mut storm = gated(&format!("storm {} 1 1600", allowed_cpus()[0]));
     let prof = live.watch(&format!("-g -m 64 -t {}", storm.process.pid()));
     prof.process.stop();
     storm.release();
@@ -354,7 +355,7 @@ fn lost_stacks_are_said_and_cost_no_stay(live: &Live) {
     assert!(rows.of("lost").with("cause", "stacks").sum("events") > 0);
     assert!(
         rows.of("lost").with("cause", "overflow").0.is_empty()
-            && rows.stays("R").sum("calls") > 990
+            && rows.stays("R").sum("calls") > 792
     );
     let stacks = rows.of("stack");
     assert!(stacks.with("stack", vec!["[no stack]"]).sum("calls") > 0);

@@ -8,6 +8,7 @@ use prof_tests::{Rows, number};
 use rustix::process::Signal;
 
 use crate::harness::*;
+use crate::kernel::is_too_old_for;
 
 on_both_backends!(and_as_plugin:
     an_idle_machine_has_no_stay_for_the_idle_task_or_for_prof,
@@ -82,6 +83,10 @@ fn spinners_agree_with_schedstat_and_getrusage(live: &Live) {
 }
 
 fn a_waking_ahead_of_the_switch_out_is_one_sleep(live: &Live) {
+    if live.backend == "perf" && is_too_old_for("a tracepoint with the state that a thread left in")
+    {
+        return;
+    }
     let rows = live.launch("--perins --than 0", "handoff 5000");
     assert_blocks_agree(&rows);
     let tids = rows.of("account").column("tid");

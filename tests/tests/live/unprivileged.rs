@@ -11,7 +11,7 @@ use crate::harness::{
     Finished, Live, MILLISECOND, PROF, WORKLOAD, assert_count, assert_near, assert_stays, finish,
     skip, unfinished, with_stolen,
 };
-use crate::kernel::{is_real_time, is_typed};
+use crate::kernel::is_typed;
 
 const NOBODY: &str = "65534";
 
@@ -166,9 +166,7 @@ fn two_capabilities_stand_in_for_root() {
             let line = format!(
                 "task-state -g --than 20ms --format json --backend {backend} workload sleep 3 30"
             );
-            let mut rows = finish(command.args(line.split(' '))).rows();
-            // There perf copies the stacks of the whole machine, which a stranger's small buffers may not hold.
-            rows.0.retain(|row| !(is_real_time() && backend == "perf" && row["cause"] == "stacks"));
+            let rows = finish(command.args(line.split(' '))).rows();
             let sleeps = rows.of("outlier").with("state", "S");
             assert_count(&rows, sleeps.0.len() as u64, unfinished(&rows, "S"), 3..=3);
             assert!(sleeps.0.iter().all(|one| one["stack"].to_string().contains("nanosleep")

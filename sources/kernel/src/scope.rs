@@ -1,6 +1,7 @@
 //! Whose threads a run watches.
 
 use anyhow::{Result, bail, ensure};
+use procfs::process::{Stat, StatFlags};
 use prof_core::source::{CensusEntry, Membership, TaskInfo};
 use prof_core::{Pid, Thread, Tid};
 use rustc_hash::FxHashSet;
@@ -43,6 +44,12 @@ pub struct Resumed {
     outsiders: FxHashSet<Pid>,
 }
 
+fn living_processes() -> impl Iterator<Item = Stat> {
+    let all =
+        procfs::process::all_processes().into_iter().flatten().filter(|_| host::proc_is_ours());
+    all.filter_map(|process| process.ok()?.stat().ok()).filter(|stat| stat.state != 'Z')
+}
+
 impl Scope {
     /// [Running processes and single threads](Self::Attached).
     pub fn attached(pids: Vec<Pid>, tids: Vec<Tid>, children: bool) -> Self {
@@ -53,12 +60,8 @@ impl Scope {
     #[doc(hidden)]
     pub fn add_descendants(&mut self) -> usize {
         let Self::Attached { pids, children: true, found, .. } = self else { return 0 };
-        let all =
-            procfs::process::all_processes().into_iter().flatten().filter(|_| host::proc_is_ours());
-        let all =
-            all.filter_map(|process| process.ok()?.stat().ok()).filter(|stat| stat.state != 'Z');
-        let mut others: Vec<_> =
-            all.map(|stat| [stat.pid, stat.ppid].map(|id| Pid(id.cast_unsigned()))).collect();
+        let ids = |stat: Stat| [stat.pid, stat.ppid].map(|id| Pid(id.cast_unsigned()));
+        let mut others: Vec<_> = living_processes().map(ids).collect();
         others.retain(|[pid, _]| !pids.contains(pid) && *pid != host::own_pid());
         let (named, mut next) = (pids.len(), 0);
         while let Some(&parent) = pids.get(next) {
@@ -67,6 +70,16 @@ impl Scope {
         }
         *found = pids.len() - named;
         *found
+    }
+
+    /// Its processes that have forked workers, if their later children will join it.
+    #[doc(hidden)]
+    pub fn forking_processes(&self) -> FxHashSet<Pid> {
+        let Self::Attached { pids, children: true, .. } = self else { return FxHashSet::default() };
+        let is_worker = |stat: &Stat| stat.flags & StatFlags::PF_FORKNOEXEC.bits() != 0;
+        let parents =
+            living_processes().filter(is_worker).map(|stat| Pid(stat.ppid.cast_unsigned()));
+        parents.filter(|parent| pids.contains(parent)).collect()
     }
 
     /// The same scope for after a pause, given the threads that were alive before.

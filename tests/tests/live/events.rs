@@ -129,9 +129,12 @@ fn a_static_probe_gives_postgresqls_queries(live: &Live) {
     );
     let top = live.start(&format!("top -p {pid} -e 'usdt:query__start(query:string)//key=query/'"));
     assert!(["select 1", "select 'two'", "select 1", "select 1"].into_iter().all(ask));
-    let rows = top.interrupt().rows().of("top");
+    let rows = top.interrupt().rows();
     server.signal(Signal::INT);
     server.wait();
+    // Each query has a new process, which must be probed from its start.
+    assert_eq!(rows.of("lost").0.len(), 0, "{rows:?}");
+    let rows = rows.of("top");
     assert_eq!(rows.column("key"), ["select 1", "select 'two'"]);
     assert_eq!(rows.column("query__start"), [3, 1]);
 }

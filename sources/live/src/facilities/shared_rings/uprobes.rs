@@ -3,8 +3,11 @@
 //! A process's children do not inherit such probes. So once there is one, they are set everywhere.
 
 use std::collections::BTreeMap;
-use std::ffi::CString;
+use std::ffi::{CString, OsStr};
 use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 
 use anyhow::{Context, Result};
 use perf_event_open_sys::bindings as abi;
@@ -89,7 +92,9 @@ impl ProbeLinks {
             host::proc_is_ours() && stat.is_ok_and(|stat| stat.state != 'Z')
         };
         let is_few = |pids: &Vec<Pid>| {
-            (1..=MAX_PROCESSES).contains(&pids.len()) && pids.iter().all(has_main_thread)
+            (1..=MAX_PROCESSES).contains(&pids.len())
+                && pids.iter().all(has_main_thread)
+                && !self.are_in_a_forking_server(scope)
         };
         let mut pids = scope.first_processes().filter(is_few).unwrap_or(vec![Pid(0)]);
         pids.sort();
@@ -97,6 +102,17 @@ impl ProbeLinks {
         self.are_narrow = pids != [Pid(0)] && !self.sites.is_empty();
         self.gate.control.begin_round(0, self.are_narrow);
         pids.into_iter().try_for_each(|pid| self.set_in(pid, 0))
+    }
+
+    /// Its next child may be at work before the probes can be widened. Setting them everywhere costs
+    /// little when they are in its own program, and not in a library.
+    fn are_in_a_forking_server(&self, scope: &Scope) -> bool {
+        let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
+        let programs: Vec<_> = (scope.forking_processes().iter())
+            .filter_map(|pid| identity(format!("/proc/{pid}/exe").as_ref()))
+            .collect();
+        let mut files = self.sites.keys().map(|(file, _)| OsStr::from_bytes(file.as_bytes()));
+        files.all(|file| identity(file.as_ref()).is_some_and(|own| programs.contains(&own)))
     }
 
     fn set_in(&mut self, Pid(pid): Pid, round: u32) -> Result<()> {

@@ -70,16 +70,13 @@ fn a_stretch_with_interrupts_off_is_found_with_its_stack(live: &Live) {
     let mut ebpf = aya::Ebpf::load_file(programs.path("object")).unwrap();
     let program: &mut RawTracePoint = ebpf.program_mut("stall").unwrap().try_into().unwrap();
     program.load().unwrap();
-    // A signal is queued under a lock that turns interrupts off.
-    program.attach("signal_generate").unwrap();
-    programs.shell("cp /bin/dash stalled");
-    let script = format!(
-        "exec {} -c 'for i in 1 2 3 4 5; do kill -WINCH $$; sleep 0.02; done'",
-        programs.path("stalled")
-    );
+    // A timer is queued under a lock that turns interrupts off, even with `PREEMPT_RT`.
+    program.attach("hrtimer_start").unwrap();
+    programs.shell("cp /bin/sleep stalled");
+    let script = format!("for i in 1 2 3 4 5; do {} 0.02; done", programs.path("stalled"));
     let rows = live.run("irq-off -g --than 4ms", &script).rows();
-    let in_kill = |row: &serde_json::Value| row["stack"].to_string().contains("sys_kill");
-    let found = Rows(rows.of("long_irq_off").0.into_iter().filter(in_kill).collect());
+    let in_sleep = |row: &serde_json::Value| row["stack"].to_string().contains("do_nanosleep");
+    let found = Rows(rows.of("long_irq_off").0.into_iter().filter(in_sleep).collect());
     assert_eq!(found.with("place", "kernel").0.len(), 5, "{rows:?}");
     assert!(found.0.iter().all(|row| number(&row["duration_ns"]) >= 5 * MILLISECOND), "{found:?}");
 }

@@ -11,6 +11,7 @@ use rustix::process::Signal;
 use serde_json::Value;
 
 use crate::harness::*;
+use crate::kernel::is_real_time;
 use crate::programs::Programs;
 
 on_both_backends!(and_as_plugin:
@@ -343,9 +344,16 @@ fn a_flame_graphs_ending_chooses_its_format(live: &Live) {
     }
 }
 
+/// The size of a storm that switches at most so often. With `PREEMPT_RT` the woken thread also
+/// waits for its waker to unlock the pipe, which doubles the switches.
+fn storm_of(switches: u64) -> u64 {
+    if is_real_time() { switches / 2 } else { switches }
+}
+
 fn lost_stacks_are_said_and_cost_no_stay(live: &Live) {
     // The events must fit, even where their records are larger, as on Linux 5.10.
-    let mut storm = gated(&format!("storm {} 1 1600", allowed_cpus()[0]));
+    let size = storm_of(1600);
+    let mut storm = gated(&format!("storm {} 1 {size}", allowed_cpus()[0]));
     let prof = live.watch(&format!("-g -m 64 -t {}", storm.process.pid()));
     prof.process.stop();
     storm.release();
@@ -353,10 +361,8 @@ fn lost_stacks_are_said_and_cost_no_stay(live: &Live) {
     prof.process.signal(Signal::CONT);
     let rows = prof.interrupt().rows();
     assert!(rows.of("lost").with("cause", "stacks").sum("events") > 0);
-    assert!(
-        rows.of("lost").with("cause", "overflow").0.is_empty()
-            && rows.stays("R").sum("calls") > 792
-    );
+    assert_eq!(rows.of("lost").with("cause", "overflow").0.len(), 0);
+    assert!(rows.stays("R").sum("calls") > size / 2 * 99 / 100);
     let stacks = rows.of("stack");
     assert!(stacks.with("stack", vec!["[no stack]"]).sum("calls") > 0);
     assert!(
@@ -366,10 +372,10 @@ fn lost_stacks_are_said_and_cost_no_stay(live: &Live) {
 
 fn a_stalled_engine_does_not_stall_the_draining(live: &Live) {
     let programs = Programs::new();
-    let done = programs.path("done");
+    let (done, size) = (programs.path("done"), storm_of(3000));
     // The sleeps' output fills the pipe, which holds the engine up as loading a binary would.
     let script = format!(
-        "exec >/dev/null; {WORKLOAD} sleep 300 2; sleep 0.5; {WORKLOAD} storm {} 100 3000; touch {done}",
+        "exec >/dev/null; {WORKLOAD} sleep 300 2; sleep 0.5; {WORKLOAD} storm {} 100 {size}; touch {done}",
         allowed_cpus()[0]
     );
     let mut command = live.command("--format json -g --no-user-callchain --than 1ms -- sh -c");
@@ -378,6 +384,7 @@ fn a_stalled_engine_does_not_stall_the_draining(live: &Live) {
     let mut text = String::new();
     prof.process.0.stdout.take().unwrap().read_to_string(&mut text).unwrap();
     let rows = Rows::parse(&text);
-    assert!(text.len() > 1 << 17 && rows.of("lost").with("cause", "overflow").0.is_empty());
-    assert!(rows.stays("R").sum("calls") > 299_000);
+    assert!(text.len() > 1 << 17);
+    assert_eq!(rows.of("lost").with("cause", "overflow").0.len(), 0);
+    assert!(rows.stays("R").sum("calls") > (size - 10) * 100);
 }

@@ -48,6 +48,17 @@ impl Feeds {
         }
     }
 
+    pub(crate) fn make_room(&mut self, round: &mut Round) -> Result<()> {
+        let Others { feeds, captures, end, window_end } = &mut self.others;
+        let (started, end, window_end) = (host::now(), *end, *window_end);
+        let key_of = &|tid: Tid| TaskKey(tid.0);
+        let mut sink =
+            Sink { round, captures, started, is_boundary: false, end, window_end, key_of };
+        let others = feeds.iter_mut().map(|feed| &mut **feed);
+        let all = std::iter::once(&mut *self.scheduler as &mut dyn Feed).chain(others);
+        all.filter(|feed| feed.fills_before_start()).try_for_each(|feed| feed.drain(&mut sink))
+    }
+
     pub(crate) fn start(&mut self, time: Nanos) -> Result<()> {
         (0..self.count()).try_for_each(|index| self.get_mut(index).start(time))
     }

@@ -22,6 +22,7 @@ mod hotplug;
 mod perf;
 mod priority;
 mod reader;
+mod reader_thread;
 mod requirements;
 mod startup;
 mod system;

@@ -25,6 +25,7 @@ use crate::feed::{CENSUS_BUFFER, Settings};
 use crate::feeds::Feeds;
 use crate::hotplug::Hotplug;
 use crate::priority::Consumer;
+use crate::reader_thread::{ReaderThread, current_tid};
 use crate::startup;
 
 const ROUNDS: usize = 3;
@@ -62,7 +63,9 @@ impl Live {
     pub fn start(scope: Scope, needs: &Needs, settings: &Settings) -> Result<Self> {
         scope.check()?;
         let hotplug = Hotplug::start()?;
+        let thread = ReaderThread::start()?;
         let mut run = Opening::new(&scope, needs, settings);
+        run.own_tids = vec![current_tid(), thread.tid];
         let (backend, passed_over) = startup::open_all(&mut run)?;
         let Opening { scheduler, mut feeds, stack_feed, notes, probe_cost, is_counting, .. } = run;
         feeds.extend(stack_feed);
@@ -76,6 +79,8 @@ impl Live {
             window_end: 0.into(),
             consumer: Consumer::current(),
         });
+        let mut first = Round::default();
+        feeds.make_room(&mut first)?;
         let mut started = Started::new(host::now(), feeds.scheduler.coverage(), backend);
         (started.passed_over, started.notes, started.probe_cost) = (passed_over, notes, probe_cost);
         started.is_counting = is_counting;
@@ -94,7 +99,6 @@ impl Live {
             window_end: None,
             hotplug,
         };
-        let mut first = Round::default();
         let entries = reader.census(started.time, true, only.as_deref(), &mut first)?;
         reader.scope.check_found(&entries)?;
 
@@ -105,9 +109,7 @@ impl Live {
         {
             spent.send(round)?;
         }
-        let thread = std::thread::Builder::new().name("prof-reader".into());
-        let reader =
-            thread.spawn(move || reader.run(&empty, &filled)).context("cannot start a thread")?;
+        let reader = thread.run(move || reader.run(&empty, &filled));
         Ok(Self { started, rounds, spent: Some(spent), signals, reader: Some(reader) })
     }
 

@@ -59,6 +59,23 @@ fn kprobes_count_calls_and_returns() {
 }
 
 #[test]
+#[ignore = "for the virtual machine, where nothing else runs"]
+fn profs_own_stacks_do_not_keep_it_awake() {
+    in_guest(&["perf"], |_| {
+        let line = format!(
+            "sleep 3 & exec {PROF} task-state -v -g -m 8 --backend perf -p $! -o /dev/null"
+        );
+        for namespace in [&[][..], &["-pf", "--mount-proc"]] {
+            let run = finish(Command::new("unshare").args(namespace).args(["sh", "-c", &line]));
+            let rounds =
+                run.stderr.split_whitespace().find_map(|word| word.strip_prefix("rounds="));
+            // If they did, it would make more than ten thousand rounds.
+            assert!(rounds.unwrap().parse::<u32>().unwrap() < 600, "{}", run.stderr);
+        }
+    });
+}
+
+#[test]
 #[ignore = "for the virtual machine"]
 fn a_thread_is_followed_round_eight_cpus() {
     on_eight_cpus(&["bpf", "perf", "switch"], |live| {

@@ -17,6 +17,8 @@ pub(crate) struct Opening<'a> {
     pub(crate) scope: &'a Scope,
     pub(crate) needs: &'a Needs,
     pub(crate) settings: &'a Settings,
+    /// The threads that read the events and run the engine.
+    pub(crate) own_tids: Vec<Tid>,
     /// What the user must be told, such as a fallback.
     pub(crate) notes: Vec<String>,
     pub(crate) scheduler: Option<Box<dyn Scheduler>>,
@@ -53,6 +55,7 @@ impl<'a> Opening<'a> {
             scope,
             needs,
             settings,
+            own_tids: Vec::new(),
             notes: Vec::new(),
             scheduler: None,
             feeds: Vec::new(),

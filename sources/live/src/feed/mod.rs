@@ -51,6 +51,12 @@ pub(crate) trait Feed: Send {
         Nanos(0)
     }
 
+    /// Whether the whole machine's events have been filling it while the other facilities were opened.
+    /// Then it is drained just before the start, so that the run does not begin with a full buffer.
+    fn fills_before_start(&self) -> bool {
+        false
+    }
+
     /// The run has just started, at this time, and all facilities are open. Totals count from here.
     fn start(&mut self, _: Nanos) -> Result<()> {
         Ok(())

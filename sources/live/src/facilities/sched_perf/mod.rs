@@ -163,6 +163,10 @@ impl Feed for PerfFeed {
     fn slack(&self) -> Nanos {
         perf::SLACK
     }
+
+    fn fills_before_start(&self) -> bool {
+        true
+    }
 }
 
 impl Scheduler for PerfFeed {

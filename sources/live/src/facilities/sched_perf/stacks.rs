@@ -40,8 +40,15 @@ impl WaitStacks {
     ) -> Result<Option<Self>> {
         let (needs, settings, switch) = (run.needs.stacks, run.settings, &formats[0]);
         let waking = formats.iter().find(|format| format.name == "sched_waking" && needs.wakers);
+        // A copy of prof's own stack can wake it, so that it sleeps again, without end. In a pid namespace
+        // the filter cannot name its threads, so there it takes more stacks to wake it than a round makes.
+        let can_name_own = host::pid_namespace().is_none();
+        let own = run.own_tids.iter().filter(|_| can_name_own);
+        let not_own: String = own.map(|tid| format!("&&common_pid!={tid}")).collect();
+        let least_level = if can_name_own { 0 } else { MIN_STACK_BUFFER / 2 };
         // Every event gets the same layout of sample, since they share a ring.
-        let plan = |format, filter, copies: bool| {
+        let plan = |format, filter: String, copies: bool| {
+            let filter = if copies { filter + &not_own } else { filter };
             let mut plan = EventPlan { filter: Some(filter), ..EventPlan::tracepoint(format) };
             plan.add_stack(needs, copies);
             plan.attributes.sample_type |= u64::from(abi::PERF_SAMPLE_PERIOD);
@@ -76,7 +83,7 @@ impl WaitStacks {
         };
         let wanted = settings.stack_bytes(host::online_cpus()?.iter().count());
         let sizes = Sizes { wanted, least: MIN_STACK_BUFFER };
-        let wake_level = |size| settings.wake_level(size);
+        let wake_level = |size| settings.wake_level(size).max(least_level);
         let buffers = Buffers::open(&plans, sizes, wake_level, Contents::STACKS, &mut run.notes);
         Ok(Some(Self { buffers: buffers.context("cannot take stacks")?, layout }))
     }
@@ -106,6 +113,10 @@ impl Feed for WaitStacks {
 
     fn loss(&self) -> GapCause {
         GapCause::Stacks
+    }
+
+    fn fills_before_start(&self) -> bool {
+        true
     }
 }
 

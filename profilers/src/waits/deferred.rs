@@ -6,9 +6,9 @@ use prof_core::sched::Reason;
 use prof_core::{Comm, Nanos, State, Window};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::history::Ending;
 use super::pending::PendingWait;
 use super::stacks::StackKey;
+use super::timeline::Ending;
 
 const MAX_SORTS: usize = 1_024;
 

@@ -5,8 +5,8 @@ use prof_core::object::Role;
 use prof_core::sched::{Reason, WakerKind};
 
 use super::hints::Hint;
-use super::history::{Ending, PastStay};
 use super::loops::Away;
+use super::timeline::{Ending, PastStay};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) enum Evidence {

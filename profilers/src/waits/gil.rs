@@ -8,8 +8,9 @@ use std::collections::VecDeque;
 use prof_core::{Nanos, Pid, State, Window};
 
 use super::hints::Hint;
-use super::history::{History, PastStay, TimelineId};
+use super::history::History;
 use super::stacks::StackTable;
+use super::timeline::{PastStay, TimelineId};
 
 const MAX_WAITERS: usize = 64;
 /// A holder that was asked to let go is waiting within this time.

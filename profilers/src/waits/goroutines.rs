@@ -9,10 +9,10 @@ use prof_core::{Comm, Cpu, Event, Nanos, Pid, State, Thread, ThreadId, Tid, Wind
 use rustc_hash::FxHashMap;
 
 use super::attribution::Attribution;
-use super::history::{Ending, PastStay, Sight, TimelineId};
 use super::pending::PendingWait;
 use super::settling::Settling;
 use super::stuck;
+use super::timeline::{Ending, PastStay, Sight, TimelineId};
 use crate::folding::own_function;
 
 const MAX_GOROUTINES: usize = 50_000;

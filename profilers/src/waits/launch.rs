@@ -7,8 +7,9 @@ use prof_core::sched::Reason;
 use prof_core::{Nanos, State, Tid, Window};
 use rustc_hash::FxHashMap;
 
-use super::history::{Ending, History, PastStay, UNBORN};
+use super::history::History;
 use super::path::{Activity, Path, Segment};
+use super::timeline::{Ending, PastStay, UNBORN};
 
 /// A thread's last wakeup can take effect after it has gone, so its path outlives it a little.
 const MAX_EXITED: usize = 256;

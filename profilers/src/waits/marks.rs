@@ -6,8 +6,8 @@ use std::rc::Rc;
 use prof_core::traffic::ConnectionId;
 use prof_core::{Nanos, Window};
 
-use super::history::TimelineId;
 use super::objects::PlaceKey;
+use super::timeline::TimelineId;
 
 /// A thread at a moment.
 #[derive(Clone, Copy, Debug, Default)]

@@ -11,7 +11,7 @@ use prof_core::sched::Reason;
 use prof_core::{Nanos, Pid, State, Window};
 use rustc_hash::FxHashMap;
 
-use super::history::UNBORN;
+use super::timeline::UNBORN;
 
 /// Beyond this many segments, all but the longest eighth are summed as one.
 const MAX_SEGMENTS: usize = 2_048;

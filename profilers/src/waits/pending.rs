@@ -7,8 +7,8 @@ use prof_core::identity::Identity;
 use prof_core::sched::{Reason, WakerKind};
 use prof_core::{Nanos, ThreadId, Window};
 
-use super::history::{Ending, PastStay, TimelineId};
 use super::stacks::StackKey;
+use super::timeline::{Ending, PastStay, TimelineId};
 
 /// A thread that runs longer than this between two attempts has done other work.
 const BETWEEN_ATTEMPTS: Nanos = Nanos::micros(200);

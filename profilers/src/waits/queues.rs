@@ -9,7 +9,7 @@ use std::collections::VecDeque;
 use prof_core::Nanos;
 use rustc_hash::FxHashMap;
 
-use super::history::TimelineId;
+use super::timeline::TimelineId;
 
 const MAX_RELEASES_PER_QUEUE: usize = 16_384;
 const MAX_RELEASES: usize = 524_288;

@@ -4,9 +4,9 @@ use prof_core::sched::Reason;
 use prof_core::{Comm, State};
 use rustc_hash::FxHashMap;
 
-use super::history::PastStay;
 use super::objects::Clue;
 use super::stacks::StackKey;
+use super::timeline::PastStay;
 
 const MAX_SORTS: usize = 40_000;
 

@@ -7,11 +7,11 @@ use prof_core::{Cpu, Nanos, State, ThreadId};
 
 use super::attribution::Attribution;
 use super::hints::{self, Hint};
-use super::history::{Ending, PastStay, Sight, TimelineId, Turn};
 use super::loops::{AT_ONCE, Away, EventLoop, Output};
 use super::pending::{PendingWait, Retries};
 use super::queues::QueueId;
 use super::stacks::StackKey;
+use super::timeline::{Ending, PastStay, Sight, TimelineId, Turn};
 
 /// For how long a lazy graph waits for an event loop to come back.
 const MIN_PATIENCE: Nanos = Nanos::seconds(1);

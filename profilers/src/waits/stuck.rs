@@ -11,9 +11,9 @@ use rustc_hash::FxHashMap;
 use super::attribution::Attribution;
 use super::deadlocks::{self, Deadlock};
 use super::evidence::Evidence;
-use super::history::{Ending, TimelineId};
 use super::pending::PendingWait;
 use super::settling::queue_at_address;
+use super::timeline::{Ending, TimelineId};
 use super::tracker::Described;
 
 /// Each takes several reads of /proc.

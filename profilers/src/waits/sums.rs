@@ -11,8 +11,8 @@ use prof_core::summing::{Pace, Sum};
 use prof_core::{Event, Nanos, State, Window};
 use rustc_hash::FxBuildHasher;
 
-use super::history::{Ending, PastStay};
 use super::pending::PendingWait;
+use super::timeline::{Ending, PastStay};
 
 /// How many sums a thread holds back until a wait of their sort is sampled.
 const MAX_HELD: usize = 256;

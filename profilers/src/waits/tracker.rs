@@ -9,7 +9,6 @@ use prof_core::summing::Sum;
 use prof_core::{Cpu, Event, Nanos, State, ThreadId, Tid, Window};
 
 use super::attribution::Attribution;
-use super::history::{Ending, PastStay, TimelineId, UNBORN};
 use super::launch::Launch;
 use super::objects::Clue;
 use super::pending::PendingWait;
@@ -17,6 +16,7 @@ use super::settling::Settling;
 use super::stacks::StackKey;
 use super::stuck;
 use super::sums::Sums;
+use super::timeline::{Ending, PastStay, TimelineId, UNBORN};
 use crate::throttles::Piece;
 
 /// Shorter stretches are not worth filling in, or adding to a wait for a reply.

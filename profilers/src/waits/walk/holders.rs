@@ -9,8 +9,8 @@ use rustc_hash::FxBuildHasher;
 
 use super::{EXITING, StandIn, Walk, length};
 use crate::waits::chains::{NodeId, Root};
-use crate::waits::history::{Ending, PastStay, Timeline, TimelineId};
 use crate::waits::queues::Queue;
+use crate::waits::timeline::{Ending, PastStay, Timeline, TimelineId};
 
 /// With more holders than this, a run of short turns is judged by one moment in it. Otherwise the
 /// work would grow with the square of the queue's length.

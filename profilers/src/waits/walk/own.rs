@@ -4,8 +4,8 @@ use prof_core::{Nanos, State, Window};
 
 use super::{Walk, is_sustained, length};
 use crate::waits::chains::Step;
-use crate::waits::history::{PastStay, Timeline};
 use crate::waits::loops::MIN_STALL;
+use crate::waits::timeline::{PastStay, Timeline};
 use crate::waits::verdict::Verdict;
 
 impl Walk<'_> {

@@ -13,9 +13,9 @@ use super::{MAX_DEPTH, Walk, evidence};
 use crate::waits::chains::{NodeId, Root, Step};
 use crate::waits::evidence::Evidence;
 use crate::waits::hints::Hint;
-use crate::waits::history::{Ending, PastStay, Timeline, TimelineId};
 use crate::waits::marks::{Handling, Mark, Reply};
 use crate::waits::stacks::StackKey;
+use crate::waits::timeline::{Ending, PastStay, Timeline, TimelineId};
 
 /// A sleep that ends this soon after data has arrived was ended by that data.
 const WAKING: Nanos = Nanos::micros(200);

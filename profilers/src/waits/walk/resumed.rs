@@ -10,8 +10,8 @@ use prof_core::{Nanos, Window};
 use super::Walk;
 use crate::waits::chains::NodeId;
 use crate::waits::evidence::Evidence;
-use crate::waits::history::{Ending, PastStay, Timeline};
 use crate::waits::stacks::StackKey;
+use crate::waits::timeline::{Ending, PastStay, Timeline};
 
 /// How many later stays are searched for the request.
 const MAX_STAYS: usize = 64;

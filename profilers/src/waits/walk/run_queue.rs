@@ -7,7 +7,7 @@ use prof_core::{Nanos, State, Window};
 use super::{MAX_WAKEUP_LATENCY, Walk, length};
 use crate::waits::chains::{NodeId, Root, Step};
 use crate::waits::cpus::Occupancy;
-use crate::waits::history::PastStay;
+use crate::waits::timeline::PastStay;
 
 impl Walk<'_> {
     pub(super) fn share_out_cpu(&mut self, node: NodeId, past: &PastStay, span: Window) {

@@ -8,9 +8,9 @@ use super::{StandIn, Walk};
 use crate::waits::chains::NodeId;
 use crate::waits::cpus::Occupancy;
 use crate::waits::deferred::Lot;
-use crate::waits::history::{PastStay, Timeline};
 use crate::waits::pending::PendingWait;
 use crate::waits::sums::is_like_summed;
+use crate::waits::timeline::{PastStay, Timeline};
 
 impl Walk<'_> {
     /// Charges some of a thread's short waits, or of its namesakes' too, by one moment.

@@ -8,7 +8,7 @@ use prof_core::{Nanos, State, Window};
 
 use super::Walk;
 use crate::waits::chains::{NodeId, Root};
-use crate::waits::history::{Ending, PastStay, Timeline};
+use crate::waits::timeline::{Ending, PastStay, Timeline};
 
 /// A wakeup can take this long to have its effect.
 const MIN_TRANSIT: Nanos = Nanos::millis(2);

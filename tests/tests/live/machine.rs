@@ -77,6 +77,16 @@ fn profs_own_stacks_do_not_keep_it_awake() {
 
 #[test]
 #[ignore = "for the virtual machine"]
+fn buffers_that_would_exhaust_the_memory_are_made_smaller() {
+    on_eight_cpus(&["bpf", "perf"], |live| {
+        let run = live.run("task-state -g -m 65536", &format!("exec {WORKLOAD} sleep 3 2"));
+        assert_stays(&run.rows(), &run.rows(), "S", 3..=3);
+        assert!(run.stderr.contains("half of the available memory"), "{}", run.stderr);
+    });
+}
+
+#[test]
+#[ignore = "for the virtual machine"]
 fn a_thread_is_followed_round_eight_cpus() {
     on_eight_cpus(&["bpf", "perf", "switch"], |live| {
         let rows = live.run("oncpu", &format!("exec {WORKLOAD} cycle 16")).rows();

@@ -18,7 +18,7 @@ use super::buffer::{Contents, CpuBuffer};
 use super::pmu::Pmu;
 use super::sys::{Observed, PerfEvent, Ring};
 use crate::feed::CpuCoverage;
-use crate::system::Unprivileged;
+use crate::system::{Unprivileged, memory};
 
 /// How often to look for other tools' programs on our tracepoints.
 const PROGRAM_CHECK_PERIOD: Nanos = Nanos::millis(100);
@@ -208,6 +208,7 @@ impl Buffers {
     ) -> Result<Self> {
         let cpus: Vec<Cpu> = host::online_cpus()?.iter().collect();
         host::allow_more_descriptors(cpus.len() * plans.len());
+        let wanted = memory::affordable(wanted, least, |size| size * cpus.len(), notes);
         let mut size = wanted;
         let opened = loop {
             let on_each = cpus.iter().map(|cpu| open_on(*cpu, plans, size, wake_level(size)));

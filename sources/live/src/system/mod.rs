@@ -4,6 +4,7 @@ pub(crate) mod binary;
 pub(crate) mod census;
 pub(crate) mod cycles;
 pub(crate) mod launch;
+pub(crate) mod memory;
 pub(crate) mod seccomp;
 pub(crate) mod target;
 pub(crate) mod tracefs;

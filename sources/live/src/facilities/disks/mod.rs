@@ -16,6 +16,7 @@ use rustc_hash::FxHashMap;
 use crate::bpf::{self, Ebpf, Kernel, Loader, RingBuffer, SharedWords};
 use crate::facility::{Facility, Lookup, Opening, register_facility};
 use crate::feed::{CpuCoverage, EventWriter, Feed, SHARED_BUFFER, Sink};
+use crate::system::memory;
 use shared::{Progress, Settings, limit};
 
 #[allow(dead_code, reason = "some fields and values are only for the programs")]
@@ -59,7 +60,8 @@ impl Facility for Disks {
             return Ok(());
         }
         let bytes = all.map_or(SAMPLE_RING_BYTES, |_| {
-            run.settings.buffer_bytes(RING_BYTES, 1).min(1 << 28) as u32 * 4
+            let wanted = run.settings.buffer_bytes(RING_BYTES, 1).min(1 << 28) * 4;
+            memory::affordable(wanted, RING_BYTES, |size| size, &mut run.notes) as u32
         });
         match bpf::with_memory_returned(|| DiskFeed::open(all, sampled, bytes, run)) {
             Ok(feed) => run

@@ -14,6 +14,7 @@ use super::shared::limit::{
     CONNECTIONS, ENDPOINTS, INDEX_BITS, PYTHON_CODES, SEGMENTS, THREAD_NOTES, TID_BITS,
 };
 use super::shared::{Settings, moment};
+use super::sizes::Sizes;
 use super::traffic;
 use super::{counting, gates};
 use crate::bpf::{Ebpf, Kernel, Loader};
@@ -60,18 +61,6 @@ const TRAFFIC_GROUPS: [Group; 2] = [
 
 pub(super) const CENSUS: &str = "census";
 pub(super) const SAMPLE: &str = "sample";
-
-#[derive(Clone, Copy)]
-pub(super) struct Sizes {
-    pub(super) cpus: usize,
-    pub(super) slots: usize,
-    pub(super) wake_level: usize,
-    pub(super) burst_places: usize,
-    pub(super) stack_bytes: usize,
-    /// That is divided by this if only some waits have their stacks taken.
-    pub(super) thrift: usize,
-    pub(super) traffic_bytes: usize,
-}
 
 pub(super) struct Loaded {
     pub(super) ebpf: Ebpf,

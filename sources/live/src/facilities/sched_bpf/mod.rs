@@ -13,6 +13,7 @@ mod python;
 mod resuming;
 mod rings;
 mod shared;
+mod sizes;
 mod stacks;
 mod summing;
 mod thread_names;
@@ -37,7 +38,7 @@ use crate::system::census::Listing;
 use cgroups::ChosenCgroups;
 use counting::Counting;
 use decode::SLOT_WORDS;
-use load::{Loaded, Sizes};
+use load::Loaded;
 use objects::Objects;
 use python::Pythons;
 use resuming::Resuming;
@@ -45,14 +46,10 @@ pub(crate) use resuming::has_resuming_hook;
 use rings::{RING_WORDS, Rings, SLACK};
 use shared::Notice;
 use shared::limit::TID_BITS;
+use sizes::Sizes;
 use summing::Summing;
 use thread_names::ThreadNames;
 use traffic::TrafficRing;
-
-/// A quarter of a second of the fastest storm that one CPU can make.
-const DEFAULT_RING_BYTES: usize = 2 << 20;
-/// For rings that carry nothing but exits.
-const EXIT_RING_BYTES: usize = 256 << 10;
 
 register_facility!(SchedBpf);
 
@@ -129,24 +126,8 @@ fn open(
     settings: &Settings,
     notes: &mut Vec<String>,
 ) -> Result<BpfFeed> {
-    let cpus = host::possible_cpus()?.iter().last().map_or(1, |last| last.index() + 1);
-    let burst_places = summing::places(needs, cpus);
-    // A run that sums sends a bounded stream of stacks, and its buffers may be taken for good.
-    let is_eager = needs.summing.is_some_and(|allowance| allowance.is_eager);
-    let thrift =
-        if burst_places > 0 && is_eager && cpus <= 8 && settings.pages.is_none() { 4 } else { 1 };
     let only_counts = counting::replaces_stream(scope, needs);
-    let ring_bytes = if only_counts { EXIT_RING_BYTES } else { DEFAULT_RING_BYTES };
-    let slots = settings.buffer_bytes(ring_bytes, cpus) / (SLOT_WORDS * size_of::<u64>());
-    let sizes = Sizes {
-        cpus,
-        slots,
-        wake_level: settings.wake_level(slots),
-        burst_places,
-        stack_bytes: settings.stack_bytes(1),
-        thrift,
-        traffic_bytes: (4 * settings.buffer_bytes(DEFAULT_RING_BYTES, 1) / thrift).min(1 << 30),
-    };
+    let sizes @ Sizes { cpus, slots, .. } = Sizes::plan(settings, needs, only_counts, notes)?;
     let Loaded { ebpf, attached, scope_words, resuming } =
         bpf::with_memory_returned(|| load::load(kernel, scope, needs, &sizes, notes)).map_err(
             |error| match &settings.btf {

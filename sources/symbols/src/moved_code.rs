@@ -8,8 +8,6 @@ use crate::elf::{Segment, Segments, with_elf};
 use crate::files::{reach, reopen};
 use crate::region::Region;
 
-const PAGE: u64 = 4_096;
-
 /// Whether no file of code is behind the region.
 pub(crate) fn is_anonymous(region: &Region) -> bool {
     let path = region.path.to_string_lossy();
@@ -20,7 +18,7 @@ pub(crate) fn is_anonymous(region: &Region) -> bool {
 
 /// The region at `index` as it was before the move. `all` has every mapping of the process, in order.
 pub(crate) fn original(tid: Tid, all: &[Region], index: usize) -> Option<Region> {
-    let moved = &all[index];
+    let (moved, page) = (&all[index], rustix::param::page_size() as u64);
     let before = index.checked_sub(1).and_then(|before| all.get(before));
     let mut neighbours = before
         .into_iter()
@@ -29,7 +27,7 @@ pub(crate) fn original(tid: Tid, all: &[Region], index: usize) -> Option<Region>
     neighbours.find_map(|neighbour| {
         let segments = with_elf(&reopen(&reach(tid, neighbour)?)?, |elf| Some(Segments::of(elf)))?;
         let in_pages = |it: &Segment| {
-            it.in_file.start / PAGE * PAGE..it.in_file.end.div_ceil(PAGE).saturating_mul(PAGE)
+            it.in_file.start / page * page..it.in_file.end.div_ceil(page).saturating_mul(page)
         };
         // Two segments can share a page of the file.
         let mut own = segments.0.iter().filter(|it| in_pages(it).contains(&neighbour.offset));

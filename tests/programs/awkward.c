@@ -53,8 +53,8 @@ static void *copy_of(const void *code, size_t length)
 /* As a program does that wants huge pages for its code. */
 FRAME void moved(void)
 {
-    char *start = (char *)((long)_init & -4096);
-    size_t length = (etext - start + 4095) & -4096;
+    char *start = (char *)((long)_init & -getpagesize());
+    size_t length = (etext - start + getpagesize() - 1) & -getpagesize();
     mremap(copy_of(start, length), length, length, MREMAP_MAYMOVE | MREMAP_FIXED, start);
     fclose(fopen("moved", "w"));
     for (;;)

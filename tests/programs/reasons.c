@@ -168,9 +168,9 @@ static int message_queue(void) { return MUST(unshare(CLONE_NEWIPC)), MUST(mq_ope
 static long stuck_page(void)
 {
     int faults = MUST(syscall(SYS_userfaultfd, 0));
-    long page = MUST(mmap(NULL, 4096, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+    long page = MUST(mmap(NULL, getpagesize(), PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
     MUST(ioctl(faults, UFFDIO_API, &(struct uffdio_api){.api = UFFD_API}));
-    MUST(ioctl(faults, UFFDIO_REGISTER, &(struct uffdio_register){{page, 4096}, UFFDIO_REGISTER_MODE_MISSING}));
+    MUST(ioctl(faults, UFFDIO_REGISTER, &(struct uffdio_register){{page, getpagesize()}, UFFDIO_REGISTER_MODE_MISSING}));
     return page;
 }
 
@@ -246,7 +246,8 @@ static int cold_file(void)
     return file;
 }
 
-static int large_pipe(void) { return MUST(fcntl(roomy_pipe(), F_SETPIPE_SZ, COLD_BYTES)), ends[1]; }
+/* Each splice takes a slot, which counts as one of the kernel's pages. */
+static int large_pipe(void) { return MUST(fcntl(roomy_pipe(), F_SETPIPE_SZ, COLD_BYTES / PAGE * getpagesize())), ends[1]; }
 
 static long cold_pages(void)
 {

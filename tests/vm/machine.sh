@@ -21,6 +21,7 @@ kernel_folder() {
     newest) suite=trixie-backports package=linux-image-cloud-amd64 ;;
     arm64) architecture=arm64 package=linux-image-cloud-arm64 ;;
     arm64-5.10) suite=bullseye architecture=arm64 package=linux-image-cloud-arm64 ;;
+    arm64-64k) architecture=arm64 package=linux-image-cloud-arm64 ;;
     arm64-16k) suite=trixie architecture=arm64 package=linux-image-arm64-16k ;;
     *) echo "there is no kernel $1" >&2 && exit 2 ;;
     esac
@@ -77,6 +78,9 @@ fetch_emulator() {
 boot() {
     local folder machine=(qemu-system-x86_64 -cpu Nehalem) console=ttyS0
     folder=$(kernel_folder "$1")
+    local image=$folder/image
+    # That one has its drivers built in, and takes only the first file system from the package.
+    [ "$1" != arm64-64k ] || image=$(tests/vm/build-64k)
     # This processor signs return addresses, by a quicker method than the standard one.
     [[ $1 != arm64* ]] || { machine=(qemu-system-aarch64 -machine virt -cpu max,pauth-impdef=on,sve=off) console=ttyAMA0; }
     fetch_emulator
@@ -84,13 +88,13 @@ boot() {
     machine=(env "QEMU_MODULE_DIR=$libraries/qemu" "$libraries/ld-linux-x86-64.so.2" --library-path "$libraries" "$emulator/usr/bin/${machine[0]}" "${machine[@]:1}"
         -L "$emulator/usr/share/qemu" -L "$emulator/usr/share/seabios")
     rm -f "$work/disk"
-    mke2fs -q -t ext4 -d "$root" "$work/disk" 6G >/dev/null
+    mke2fs -q -t ext4 -E assume_storage_prezeroed=1 -d "$root" "$work/disk" 6G >/dev/null
     # The guest's clock counts its instructions, so the host's load changes nothing there. One thread
     # then runs all its CPUs.
     # On that clock 6.1 hangs if it starts the other CPUs at boot, so init does.
     timeout "${VM_TIME_LIMIT:-$2}" "${machine[@]}" -accel tcg,thread=single -icount shift=0,sleep=off \
         -smp "$cpus" -m 4096 -nographic -vga none -nic none -no-reboot \
-        -drive "file=$work/disk,format=raw,if=none,id=disk,cache=unsafe" -device nvme,drive=disk,serial=1 -kernel "$folder/image" -initrd "$folder/initrd" \
+        -drive "file=$work/disk,format=raw,if=none,id=disk,cache=unsafe" -device nvme,drive=disk,serial=1 -kernel "$image" -initrd "$folder/initrd" \
         -append "next=$3 console=$console loglevel=1 panic=-1 mitigations=off maxcpus=1 tsc=reliable no_timer_check prof_test_vm" \
         </dev/null | stdbuf -o0 tr -d '\r' | sed -un '/guest kernel/,$p' | tee "$work/log" || true
 }

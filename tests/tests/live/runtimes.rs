@@ -237,7 +237,11 @@ fn awkward_frames_are_unwound_and_named() {
         live.run(&format!("{WAITS} {options}"), &command).rows()
     };
     nap(&run("", "realigned"), "main;outer;realigned;nap");
-    nap(&run("", "unwritten"), "main;outer;unwritten;nap");
+    if rustix::param::page_size() < 64 << 10 {
+        nap(&run("", "unwritten"), "main;outer;unwritten;nap");
+    } else {
+        prof_tests::command::skip("one page of this kernel is as much of a stack as prof copies");
+    }
     let signalled = calls(&nap(&run("", "signalled"), "[signal];handler;nap"));
     assert!(signalled.contains("main;outer;signalled;"), "{signalled}");
 

@@ -354,7 +354,8 @@ fn lost_stacks_are_said_and_cost_no_stay(live: &Live) {
     // The events must fit, even where their records are larger, as on Linux 5.10.
     let size = storm_of(1600);
     let mut storm = gated(&format!("storm {} 1 {size}", allowed_cpus()[0]));
-    let prof = live.watch(&format!("-g -m 64 -t {}", storm.process.pid()));
+    let pages = (256 << 10) / rustix::param::page_size();
+    let prof = live.watch(&format!("-g -m {pages} -t {}", storm.process.pid()));
     prof.process.stop();
     storm.release();
     storm.done();

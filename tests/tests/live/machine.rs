@@ -66,11 +66,12 @@ fn profs_own_stacks_do_not_keep_it_awake() {
             "sleep 3 & exec {PROF} task-state -v -g -m 8 --backend perf -p $! -o /dev/null"
         );
         for namespace in [&[][..], &["-pf", "--mount-proc"]] {
-            let run = finish(Command::new("unshare").args(namespace).args(["sh", "-c", &line]));
-            let rounds =
-                run.stderr.split_whitespace().find_map(|word| word.strip_prefix("rounds="));
+            // `finish` polls, and the stack of each of its sleeps would wake prof.
+            let run = Command::new("unshare").args(namespace).args(["sh", "-c", &line]).output();
+            let stderr = String::from_utf8(run.unwrap().stderr).unwrap();
+            let rounds = stderr.split_whitespace().find_map(|word| word.strip_prefix("rounds="));
             // If they did, it would make more than ten thousand rounds.
-            assert!(rounds.unwrap().parse::<u32>().unwrap() < 600, "{}", run.stderr);
+            assert!(rounds.unwrap().parse::<u32>().unwrap() < 600, "{stderr}");
         }
     });
 }

@@ -199,7 +199,10 @@ fn a_thread_starved_from_before_the_start_is_in_run_delay(live: &Live) {
     );
     assert_eq!(starved["duration_ns"], 150 * MILLISECOND);
     let hog = rows.with("comm", "hog");
-    assert!(hog.column("state").contains(&"R".into()), "{hog:?}");
+    // If that twentieth began within the run and outlasted it, the hog's only stay on the CPU has no
+    // start and no row. Its delay then has an exact start.
+    let was_stopped = hog.of("open").with("state", "RD").column("at_least") == [false];
+    assert!(hog.column("state").contains(&"R".into()) || was_stopped, "{hog:?}");
 }
 
 fn a_timer_is_the_waker_and_never_the_bystander(live: &Live) {

@@ -19,6 +19,7 @@ use super::traffic;
 use super::{counting, gates};
 use crate::bpf::{Ebpf, Kernel, Loader};
 use crate::facilities::sampling::Conditions;
+use crate::reader_thread::current_tid;
 
 static OBJECT: &[u8] = aya::include_bytes_aligned!("bpf/sched.bpf.o");
 static WITH_OBJECTS: &[u8] = aya::include_bytes_aligned!("bpf/with_objects.bpf.o");
@@ -265,7 +266,7 @@ fn settings(scope: &Scope, needs: &Needs, sizes: &Sizes) -> Result<Settings> {
         Scope::Launched => {
             (settings.by_process, settings.follow_children) = (1, 1);
             // What prof's other threads start, such as the command of `--exec`, stays outside.
-            settings.launcher = rustix::thread::gettid().as_raw_pid().cast_unsigned();
+            settings.launcher = current_tid().0;
         }
         Scope::Attached { pids, tids, children, .. } => {
             settings.by_process = (!pids.is_empty()).into();

@@ -86,6 +86,10 @@ impl ProbeLinks {
 
     pub(super) fn attach(&mut self, scope: &Scope) -> Result<()> {
         self.set_lone_probes()?;
+        if self.sites.is_empty() {
+            self.gate.control.begin_round(0, false);
+            return Ok(());
+        }
         // The kernel goes by the memory of a process's main thread.
         let has_main_thread = |pid: &Pid| {
             let stat = Process::new(pid.0.cast_signed()).and_then(|process| process.stat());
@@ -99,7 +103,7 @@ impl ProbeLinks {
         let mut pids = scope.first_processes().filter(is_few).unwrap_or(vec![Pid(0)]);
         pids.sort();
         pids.dedup();
-        self.are_narrow = pids != [Pid(0)] && !self.sites.is_empty();
+        self.are_narrow = pids != [Pid(0)];
         self.gate.control.begin_round(0, self.are_narrow);
         pids.into_iter().try_for_each(|pid| self.set_in(pid, 0))
     }

@@ -191,9 +191,13 @@ fn every_form_of_perf_data_is_read() {
     let Some(_live) = Live::take_turn("perf").filter(|_| is_installed("perf")) else { return };
     let record = "perf record -q -a -e sched:sched_switch -e sched:sched_wakeup";
     let load = format!("sh -c \"{WORKLOAD} --name napper sleep 10 5 >/dev/null\"");
+    // A running perf can keep up even with one page. It tells of a loss ahead of the next event.
+    let storm = format!("{WORKLOAD} storm 0 1 3000");
+    let overflow =
+        format!(r#"sh -c "kill -STOP \$PPID; {storm}; kill -CONT \$PPID; sleep 0.3; {storm}""#);
     let folder = with_perf(&format!(
         "{record} -o - -- {load} > pipe; {record} -z -g -e cpu-clock -o packed -- {load}; gzip < packed > packed.gz; \
-         head -c $(($(wc -c < pipe) - 3)) pipe > torn; {record} -m 1 -o lossy -- {WORKLOAD} storm 0 20 3000 > /dev/null; \
+         head -c $(($(wc -c < pipe) - 3)) pipe > torn; {record} -m 1 -o lossy -- {overflow} > /dev/null; \
          perf script --ns --show-lost-events -i lossy > lossy.txt"
     ));
     for name in ["pipe", "packed", "packed.gz", "torn"] {

@@ -153,7 +153,7 @@ impl Attribution {
             }
             self.charge_next();
         }
-        if !self.deferred.is_empty() && (self.budget.is_ample() || now == Nanos::NEVER) {
+        if !self.deferred.is_empty() && (self.budget.is_ample() || self.deferred.is_due(now)) {
             self.deferred.take().iter().for_each(|lot| self.charge_lot(lot));
         }
     }

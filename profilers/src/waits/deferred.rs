@@ -11,6 +11,8 @@ use super::stacks::StackKey;
 use super::timeline::Ending;
 
 const MAX_SORTS: usize = 1_024;
+/// A sample's culprit may be blamed for the whole span of its lot.
+const MAX_DELAY: Nanos = Nanos::millis(50);
 
 /// Waits of one sort.
 pub(super) struct Lot {
@@ -31,16 +33,23 @@ impl Lot {
 }
 
 #[derive(Default)]
-pub(super) struct Deferred(FxHashMap<(Comm, State, Reason, StackKey), Lot>);
+pub(super) struct Deferred {
+    lots: FxHashMap<(Comm, State, Reason, StackKey), Lot>,
+    /// When the first of them ended.
+    since: Nanos,
+}
 
 impl Deferred {
     /// Returns whether there was room for it.
     pub(super) fn add(&mut self, group: Comm, wait: &PendingWait) -> bool {
         let (sort, new) =
             ((group, wait.past.state, wait.past.reason, wait.past.stack), Lot::of(wait));
-        let has_room = self.0.len() < MAX_SORTS;
-        let Some(lot) = self.0.get_mut(&sort) else {
-            self.0.extend(has_room.then_some((sort, new)));
+        let has_room = self.lots.len() < MAX_SORTS;
+        let Some(lot) = self.lots.get_mut(&sort) else {
+            if self.lots.is_empty() {
+                self.since = new.span.end;
+            }
+            self.lots.extend(has_room.then_some((sort, new)));
             return has_room;
         };
         (lot.total, lot.count) = (lot.total + new.total, lot.count + new.count);
@@ -56,10 +65,15 @@ impl Deferred {
 
     #[inline]
     pub(super) fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.lots.is_empty()
+    }
+
+    #[inline]
+    pub(super) fn is_due(&self, now: Nanos) -> bool {
+        now > self.since + MAX_DELAY
     }
 
     pub(super) fn take(&mut self) -> Vec<Lot> {
-        self.0.drain().map(|(_, lot)| lot).collect()
+        self.lots.drain().map(|(_, lot)| lot).collect()
     }
 }

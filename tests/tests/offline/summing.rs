@@ -13,7 +13,7 @@ use prof_tests::{Rows, number};
 use serde_json::Value;
 
 use super::why::{MS, running};
-use super::why_objects::{describe, object};
+use super::why_objects::{describe, lines, object};
 
 const US: u64 = 1_000;
 
@@ -144,6 +144,38 @@ fn short_waits_are_shared_out_by_their_samples_and_a_long_one_is_exact() {
         assert!(number(&first["estimated_ns"]) > number(&first["total_ns"]) / 10 * 8, "{first}");
         assert!(number(&first["max_ns"]) < 50 * US, "{first}");
     }
+}
+
+#[test]
+fn short_waits_that_are_put_off_do_not_stretch_a_stall_over_the_time_between() {
+    let (mut script, crowd) = (running("holder early late"), 100..300);
+    for hold in 0..5 {
+        let (start, end) = ((500 + hold * 350) * MS, (700 + hold * 350) * MS);
+        script.at(start).on(1).blocks(1, Reason::Timer).on(2).blocks(2, Reason::Futex);
+        script.at(end - 500 * US).on(3).blocks(3, Reason::Futex);
+        script.at(end).on(1).waking(1, WakerKind::Timer, 0).wakeup(1).runs(1);
+        script.stack(1, Moment::Resuming, "usleep refresh");
+        for tid in [2, 3] {
+            script.at(end + US).on(tid as u16).waking(tid, WakerKind::Task, 1).wakeup(tid);
+            script.runs(tid).stack(tid, Moment::Resuming, "pthread_mutex_lock serve");
+        }
+    }
+    // A crowd on one CPU leaves no time to follow short waits one by one.
+    script.at(0).on(4);
+    for tid in crowd.clone() {
+        script.born(tid, tid, "crowd", 0).wakeup(tid);
+    }
+    script.runs(crowd.start);
+    let turns = crowd.clone().cycle().zip(crowd.cycle().skip(1));
+    for (now, (tid, next)) in (MS..2_200 * MS).step_by(20_000).zip(turns) {
+        script.at(now).switch(tid, State::RunDelay, next);
+    }
+    let rounds = drain(&buffers_of(&mut script, 4), Nanos::millis(2_200), 20, 1);
+    let text = lines(&replay(alone("why --all"), whole_system(), rounds));
+    assert!(
+        text.contains(r#""holder[1] slept","total_ns":1000000000,"share":"45% of the time"}"#),
+        "{text}"
+    );
 }
 
 #[test]

@@ -40,9 +40,12 @@ pub(super) fn nap(script: &mut Script, millis: [u64; 2], tid: u32, stack: &str) 
     wake(script, millis[1], tid, 0, stack);
 }
 
-/// The fields of the lines of text.
 fn text(script: &mut Script, line: &str, end_millis: u64) -> String {
-    let reports = replay(alone(line), Plan::default(), [script.round(end_millis * MS)]);
+    lines(&replay(alone(line), Plan::default(), [script.round(end_millis * MS)]))
+}
+
+/// The fields of the lines of text.
+pub(super) fn lines(reports: &[Report]) -> String {
     let lines = reports.iter().filter_map(|report| match report {
         Report::Row(row) if !row.in_json() => Some(json!(row.fields()).to_string()),
         _ => None,

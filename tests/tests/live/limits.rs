@@ -207,6 +207,17 @@ fn a_low_locked_memory_limit_gives_smaller_buffers(live: &Live) {
     assert_eq!(run.stderr.contains("ulimit -l"), live.backend == "perf", "{}", run.stderr);
 }
 
+#[test]
+fn the_usual_locked_memory_limit_has_room_for_events_stacks_and_samples() {
+    let Some(_live) = Live::take_turn("perf") else { return };
+    let limited = "--memlock=8388608 setpriv --bounding-set -ipc_lock".split(' ');
+    let line = format!("why --backend perf --format json -- {WORKLOAD} sleep 3 30");
+    let run = finish(Command::new("prlimit").args(limited).arg(PROF).args(line.split(' ')));
+    assert!(run.stderr.contains("ulimit -l"), "{}", run.stderr);
+    let sleeps = run.rows().of("cause").with("root", "timer");
+    assert!(format!("{sleeps:?}").contains("nanosleep"), "{sleeps:?}");
+}
+
 fn without_privilege_it_says_what_to_do(live: &Live) {
     let run = finish(&mut live.command_under("setpriv --bounding-set -all", "-- echo started"));
     run.assert_failed(1, &["needs root", "is root, but lacks capabilities", live.backend]);

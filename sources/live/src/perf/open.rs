@@ -173,6 +173,14 @@ impl EventPlan {
 pub(crate) struct Sizes {
     pub(crate) wanted: usize,
     pub(crate) least: usize,
+    /// The rings take one of this many equal parts of what can be locked, and leave the rest to others.
+    pub(crate) parts: usize,
+}
+
+impl Sizes {
+    pub(crate) fn new(wanted: usize, least: usize) -> Self {
+        Self { wanted, least, parts: 1 }
+    }
 }
 
 #[derive(Debug)]
@@ -201,7 +209,7 @@ impl Buffers {
     /// wake the reader.
     pub(crate) fn open(
         plans: &[EventPlan],
-        Sizes { wanted, least }: Sizes,
+        Sizes { wanted, least, parts }: Sizes,
         wake_level: impl Fn(usize) -> usize,
         contents: Contents,
         notes: &mut Vec<String>,
@@ -209,7 +217,11 @@ impl Buffers {
         let cpus: Vec<Cpu> = host::online_cpus()?.iter().collect();
         host::allow_more_descriptors(cpus.len() * plans.len());
         let wanted = memory::affordable(wanted, least, |size| size * cpus.len(), notes);
+        let share = memory::lockable(cpus.len()).map_or(usize::MAX, |bytes| bytes / parts);
         let mut size = wanted;
+        while size > least && size > share {
+            size /= 2;
+        }
         let opened = loop {
             let on_each = cpus.iter().map(|cpu| open_on(*cpu, plans, size, wake_level(size)));
             match on_each.collect::<Result<Vec<_>>>() {

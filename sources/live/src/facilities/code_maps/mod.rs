@@ -31,7 +31,7 @@ impl Facility for CodeMaps {
         let needs = run.needs.stacks;
         if needs.any() {
             Locator::check(needs)?;
-            let buffers = needs.user.then(|| open_buffers(&mut run.notes)).transpose()?;
+            let buffers = needs.user.then(|| open_buffers(run)).transpose()?;
             let scope = if run.needs.follow == Follow::Stacks { &Scope::System } else { run.scope };
             let locator = Locator::new(scope, needs, run.pythons.take());
             run.stack_feed = Some(Box::new(MapFeed { buffers, locator }));
@@ -40,7 +40,7 @@ impl Facility for CodeMaps {
     }
 }
 
-fn open_buffers(notes: &mut Vec<String>) -> Result<Buffers> {
+fn open_buffers(run: &mut Opening) -> Result<Buffers> {
     let mut plan =
         EventPlan::new("mappings", abi::PERF_TYPE_SOFTWARE, abi::PERF_COUNT_SW_DUMMY.into());
     plan.attributes.set_mmap(1);
@@ -48,9 +48,11 @@ fn open_buffers(notes: &mut Vec<String>) -> Result<Buffers> {
     plan.attributes.set_comm(1);
     plan.attributes.set_comm_exec(1);
     plan.attributes.set_task(1);
-    let sizes = Sizes { wanted: RING_BYTES, least: 16 << 10 };
+    let samples_need_rings = run.needs.stacks.sampling.is_some() && run.sample_program.is_none();
+    let parts = if samples_need_rings { 8 } else { 1 };
+    let sizes = Sizes { wanted: RING_BYTES, least: 16 << 10, parts };
     // Each is read at once: a file in a container can be reached only while its process lives.
-    let buffers = Buffers::open(&[plan], sizes, |_| 1, Contents::EVENTS, notes);
+    let buffers = Buffers::open(&[plan], sizes, |_| 1, Contents::EVENTS, &mut run.notes);
     buffers.context("cannot follow what code is mapped where")
 }
 

@@ -104,7 +104,7 @@ fn plan(sampling: Sampling, conditions: &Conditions, notes: &mut Vec<String>) ->
 /// The rings get no samples, only the kernel's notice that it has throttled them.
 fn with_program(plan: EventPlan, program: OwnedFd, run: &mut Opening) -> Result<SampleFeed> {
     let plan = EventPlan { program: Some(program.into()), ..plan };
-    let sizes = Sizes { wanted: 32 << 10, least: rustix::param::page_size() };
+    let sizes = Sizes::new(32 << 10, rustix::param::page_size());
     let contents = Contents { max_record_bytes: 64, ..Contents::STACKS };
     let buffers = Buffers::open(&[plan], sizes, |size| size - 1, contents, &mut run.notes)?;
     Ok(SampleFeed { buffers, sample_type: None })
@@ -130,7 +130,7 @@ fn with_copied_stacks(
     // The stacks of waits have large rings too, and samples are far rarer than they are.
     let share = if needs.waits_over.is_some() { 4 } else { 1 };
     let wanted = settings.stack_bytes(host::online_cpus()?.iter().count()) / share;
-    let sizes = Sizes { wanted: wanted.max(MIN_STACK_BUFFER), least: MIN_STACK_BUFFER };
+    let sizes = Sizes::new(wanted.max(MIN_STACK_BUFFER), MIN_STACK_BUFFER);
     let (sample_type, wake_level) = (plan.attributes.sample_type, |size| settings.wake_level(size));
     let buffers = Buffers::open(&[plan], sizes, wake_level, Contents::STACKS, &mut run.notes);
     Ok(SampleFeed {

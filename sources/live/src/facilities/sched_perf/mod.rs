@@ -65,6 +65,7 @@ impl Facility for SchedPerf {
         let sizes = Sizes {
             wanted: settings.buffer_bytes(DEFAULT_RING_BYTES, cpus),
             least: rustix::param::page_size(),
+            parts: if needs.stacks.any() { 4 } else { 1 },
         };
         let with_reasons = decoder.classifier.is_some();
         let plans: Vec<_> =

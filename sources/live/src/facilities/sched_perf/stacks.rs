@@ -82,7 +82,9 @@ impl WaitStacks {
                 .transpose()?,
         };
         let wanted = settings.stack_bytes(host::online_cpus()?.iter().count());
-        let sizes = Sizes { wanted, least: MIN_STACK_BUFFER };
+        // Samples and other events, which are opened later, can have stacks too.
+        let is_last = needs.sampling.is_none() && run.needs.subscriptions.is_empty();
+        let sizes = Sizes { wanted, least: MIN_STACK_BUFFER, parts: if is_last { 1 } else { 2 } };
         let wake_level = |size| settings.wake_level(size).max(least_level);
         let buffers = Buffers::open(&plans, sizes, wake_level, Contents::STACKS, &mut run.notes);
         Ok(Some(Self { buffers: buffers.context("cannot take stacks")?, layout }))

@@ -86,10 +86,8 @@ fn open(
 
     // An event of our own holds each ring, since one whose thread has gone would poll for ever.
     let is_launched = matches!(scope, Scope::Launched);
-    let sizes = Sizes {
-        wanted: settings.buffer_bytes(DEFAULT_RING_BYTES, 1),
-        least: rustix::param::page_size(),
-    };
+    let sizes =
+        Sizes::new(settings.buffer_bytes(DEFAULT_RING_BYTES, 1), rustix::param::page_size());
     let plans = [plan(Tid(0), is_launched)];
     let buffers =
         Buffers::open(&plans, sizes, |size| settings.wake_level(size), Contents::EVENTS, notes);

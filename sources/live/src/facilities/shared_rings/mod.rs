@@ -66,13 +66,11 @@ impl Facility for SharedRings {
         let cpus = host::online_cpus()?.iter().count();
         let mut contents =
             Contents { loss: GapCause::Traced, trailer: 24, max_record_bytes: 8192 + 64 };
-        let mut sizes = Sizes {
-            wanted: settings.buffer_bytes(DEFAULT_RING_BYTES, cpus),
-            least: rustix::param::page_size(),
-        };
+        let mut sizes =
+            Sizes::new(settings.buffer_bytes(DEFAULT_RING_BYTES, cpus), rustix::param::page_size());
         if events.iter().any(|event| event.with_stack) {
             contents.max_record_bytes = MAX_SAMPLE_BYTES;
-            sizes = Sizes { wanted: settings.stack_bytes(cpus), least: MIN_STACK_BUFFER };
+            sizes = Sizes::new(settings.stack_bytes(cpus), MIN_STACK_BUFFER);
         }
         if let Some(event) =
             events.iter().find(|event| !event.arguments.is_empty() && run.probe_gate.is_none())

@@ -57,7 +57,7 @@ impl Faults {
         };
         let plans = FAULT_HOOKS.iter().map(plan).collect::<Result<Vec<_>>>()?;
         let page = rustix::param::page_size();
-        let sizes = Sizes { wanted: page, least: page };
+        let sizes = Sizes::new(page, page);
         Buffers::open(&plans, sizes, |size| size - 1, Contents::EVENTS, notes).map(Self)
     }
 }

@@ -10,6 +10,7 @@ use prof_core::{Follow, Nanos};
 use prof_sources::{Backend, Header, Live, Namer, Scope, Settings, Started, host};
 
 use super::child::{Child, Exit};
+use super::grace_period::explain_if_stuck;
 use super::{Driver, Summary};
 use crate::config::LiveSource;
 use crate::handle::{Control, Inbox, Request};
@@ -34,7 +35,7 @@ pub(crate) fn run(
     settings.period = settings.period.min(needs.interval.unwrap_or(Nanos::NEVER));
     // A server's master process only waits, so an answer without its workers would be a false all-clear.
     let descendants = if needs.follow == Follow::None { 0 } else { scope.add_descendants() };
-    let live = open(&scope, needs, &settings, prefers_all_switches)?;
+    let live = explain_if_stuck(|| open(&scope, needs, &settings, prefers_all_switches))?;
     if descendants > 0 {
         driver.note(format!("watching the processes that descend from -p too, of which there are {descendants}; --no-children leaves them out"));
     }
@@ -65,6 +66,7 @@ pub(crate) fn run(
         }
         Some(Exit::Terminated) | None => None,
     };
+    explain_if_stuck(|| drop(run.state));
     Ok(Summary { counters: counters?, command_status })
 }
 

@@ -1,6 +1,7 @@
 //! Feeds the engine from a source, and calls the sinks and controllers on the way.
 
 mod child;
+mod grace_period;
 pub(crate) mod live;
 pub(crate) mod replay;
 

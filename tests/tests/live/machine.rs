@@ -5,10 +5,11 @@ use std::process::Command;
 
 use prof_tests::command::Running;
 use prof_tests::number;
+use prof_tests::system::wait_until;
 use rustix::process::Signal;
 
 use crate::harness::{Live, MILLISECOND, PROF, WORKLOAD, assert_stays, finish, gated, skip};
-use crate::kernel::is_emulated;
+use crate::kernel::{is_emulated, is_real_time};
 use crate::programs::Programs;
 use crate::unprivileged::Stranger;
 
@@ -55,6 +56,30 @@ fn kprobes_count_calls_and_returns() {
             events.column("name"),
             ["kprobe:hrtimer_nanosleep", "kretprobe:hrtimer_nanosleep"].repeat(7)
         );
+    });
+}
+
+#[test]
+#[ignore = "for the virtual machine"]
+fn a_hog_that_holds_up_rcu_is_given_as_the_reason_for_a_delay() {
+    if !is_real_time() {
+        return skip("only a real-time kernel does RCU's work in threads");
+    }
+    on_eight_cpus(&["perf"], |live| {
+        let set_rcu_priority = |priority: u8| {
+            let thread = "$(grep -lx rcuc/7 /proc/[0-9]*/comm | cut -d/ -f3)";
+            Programs::new().shell(&format!("chrt -f -p {priority} {thread}"));
+        };
+        let mut hog = gated("starve 60000");
+        let mut prof = live.watch(&format!("-p {}", hog.process.pid()));
+        set_rcu_priority(1);
+        hog.release();
+        let name = format!("/proc/{}/comm", hog.process.pid());
+        wait_until("the hog runs", || fs::read_to_string(&name).unwrap() == "hog\n");
+        prof.process.signal(Signal::INT);
+        prof.await_stderr("RCU grace periods are being held up");
+        set_rcu_priority(3);
+        assert_eq!(prof.wait().stderr.matches("RCU grace period").count(), 1);
     });
 }
 

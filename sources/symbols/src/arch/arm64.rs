@@ -27,6 +27,8 @@ impl Processor for Arm64 {
     const SIGNAL_RETURN: &[u8] = &[0x68, 0x11, 0x80, 0xd2, 0x01, 0, 0, 0xd4];
     const DWARF_VENDOR: gimli::Vendor = gimli::Vendor::AArch64;
     const SHORTEST_INSTRUCTION: u8 = 4;
+    /// The kernel maps it to be executed only, which processors with enhanced PAN enforce.
+    const READS_PROBES_RETURN: bool = false;
 
     const IN_PERF: &[u32] = in_order!();
     const IN_PT_REGS: &[usize] = in_order!();

@@ -30,6 +30,9 @@ pub trait Processor {
     const DWARF_VENDOR: gimli::Vendor;
     /// In bytes.
     const SHORTEST_INSTRUCTION: u8;
+    /// Whether a program's own unwinder, as in `pthread_exit` and `backtrace`, can read the code that a
+    /// return probe returns to. It crashes if it cannot.
+    const READS_PROBES_RETURN: bool;
 
     /// By a register's number, its bit in a perf mask.
     const IN_PERF: &[u32];

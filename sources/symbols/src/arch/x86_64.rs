@@ -33,6 +33,7 @@ impl Processor for X86_64 {
     const SIGNAL_RETURN: &[u8] = &[0x48, 0xc7, 0xc0, 0x0f, 0, 0, 0, 0x0f, 0x05];
     const DWARF_VENDOR: gimli::Vendor = gimli::Vendor::Default;
     const SHORTEST_INSTRUCTION: u8 = 1;
+    const READS_PROBES_RETURN: bool = true;
 
     const IN_PERF: &[u32] = &[0, 3, 2, 1, 4, 5, 6, 7, 16, 17, 18, 19, 20, 21, 22, 23, 8];
     const IN_PT_REGS: &[usize] = &[10, 12, 11, 5, 13, 14, 4, 19, 9, 8, 7, 6, 3, 2, 1, 0, 16];

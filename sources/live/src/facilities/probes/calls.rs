@@ -2,7 +2,8 @@
 //!
 //! A return probe replaces the return address, which exceptions cannot unwind through: the program
 //! would abort. So where anything may throw, the function's own ways out are probed instead. The
-//! same goes for a kernel whose return probes are [not safe](crate::system::seccomp).
+//! same goes for a kernel whose return probes are [not safe](crate::system::seccomp), and for a
+//! processor on which any unwinding may crash at one.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -10,6 +11,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use globset::Glob;
 use prof_core::source::{Origin, Role};
+use prof_symbols::{Host, Processor};
 
 use super::exits;
 use crate::system::binary::{Binary, Function};
@@ -75,8 +77,10 @@ fn probes(
         "it matches {} functions in {path:?}, and the limit is {MAX_FUNCTIONS}",
         by_offset.len()
     );
-    let probes_exits =
-        target::may_throw(path) || target.may_throw() || !seccomp::return_probes_are_safe();
+    let probes_exits = !Host::READS_PROBES_RETURN
+        || target::may_throw(path)
+        || target.may_throw()
+        || !seccomp::return_probes_are_safe();
     let mut origins = Vec::new();
     for function in by_offset.into_values() {
         let mut sites = vec![(function.offset, Role::Enter)];

@@ -171,7 +171,8 @@ fn a_cpu_that_is_gone_for_a_moment_gives_events_and_samples_again() {
         let rows = on_it_afterwards("syscalls", "sleep 20 5");
         assert_eq!(rows.of("syscall").with("name", "clock_nanosleep").sum("calls"), 20, "{rows:?}");
         assert_eq!(rows.of("lost").with("cause", "traced").only()["cpu"], 7);
-        let rows = on_it_afterwards("profile -F 999", "cycle 16");
+        // With cycles, the kernel takes longer than this workload to find the period for a rate.
+        let rows = on_it_afterwards("profile -e cpu-clock -F 999", "cycle 16");
         assert!(rows.of("function").sum("self_samples") > 40, "{rows:?}");
     });
 }

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from harness import phrases, programs, requests
 from harness.databases import postgres
 from harness.failure import require
-from harness.network import new_address, port_of, tls_file, use_tls
+from harness.network import new_address, port_of, tls_file, use_tls, veth_pair
 from harness.process import Word
 from harness.prof import Mode, Prof
 from harness.registry import scenario
@@ -68,6 +68,21 @@ scenario("requests/count/ipv6", quick=True, start=python_on_ipv6, way=[], percen
 scenario("requests/count/unix", quick=True, start=lambda stage: redis(stage, "unix"), way=["-fresh"], percents=())(
     counted
 )
+
+
+@scenario("requests/packets/asyncio", server=lambda stage: programs.python("aio"), modes=(Mode.LIVE,))
+@scenario("requests/packets/go", server=lambda stage: programs.go(stage, "server"), modes=(Mode.LIVE,))
+@scenario("requests/packets/node", server=lambda stage: programs.node("server"), modes=(Mode.LIVE,))
+def packets(stage: Stage, prof: Prof, server: Callable[[Stage], programs.Command]) -> None:
+    """The client's clock includes its own wakeups. The times of the packets do not, however noisy the machine is."""
+    near, far = veth_pair(stage, "192.0.2.1", "192.0.2.2")
+    prof.profiler, service = "requests", backend(stage, far + server(stage), address="192.0.2.2:8080")
+    tap = stage.start_ready(*far, *programs.python("packets"), "veth1", port_of(service.address))
+    with prof.attached(service.process):
+        stage.run(*near, *requests.load_command(stage, service, "-fresh", "-now", "-count", 400, "-pause", "1ms"))
+    stage.trigger()
+    tap.wait_for("done")
+    requests.latency(prof.answer(), service, tap, 50, 95, 99)
 
 
 @scenario("requests/count/busy-at-attach", quick=True)

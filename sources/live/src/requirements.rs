@@ -9,9 +9,8 @@ use rustix::thread::CapabilitySet;
 use crate::bpf::Kernel;
 use crate::facilities::sched_bpf::has_resuming_hook;
 use crate::perf::Pmu;
+use crate::system::perf_setting;
 use crate::system::tracefs::Tracefs;
-
-const PARANOID: &str = "/proc/sys/kernel/perf_event_paranoid";
 
 /// One thing that a feature may need.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -52,7 +51,7 @@ impl Requirement {
             rustix::thread::capabilities(None).is_ok_and(|sets| sets.effective.intersects(wanted))
         };
         let may_monitor = has(CapabilitySet::SYS_ADMIN | CapabilitySet::PERFMON);
-        let paranoid = || fs::read_to_string(PARANOID).ok()?.trim().parse::<i32>().ok();
+        let paranoid = || perf_setting("paranoid");
         match self {
             Self::RecentKernel => Kernel::find(None).ok().is_none_or(|kernel| kernel.is_recent()),
             Self::Btf => Path::new(crate::bpf::KERNEL_TYPES).exists(),

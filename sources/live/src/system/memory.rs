@@ -1,21 +1,20 @@
 //! Keeps buffers from exhausting the machine. The kernel cannot reclaim them, so it would kill others.
 
-use std::fs;
-
 use procfs::{Current, Meminfo};
 use rustix::process::{Resource, getrlimit};
 use rustix::thread::{CapabilitySet, capabilities};
 
+use super::perf_setting;
+
 /// How many bytes perf's rings may take for each of `cpus`, if there is a limit.
 pub(crate) fn lockable(cpus: usize) -> Option<usize> {
-    let setting = |name: &str| {
-        let text = fs::read_to_string(format!("/proc/sys/kernel/perf_event_{name}")).ok()?;
-        text.trim().parse::<usize>().ok()
-    };
-    // A negative level lifts the limit.
-    setting("paranoid")?;
-    capabilities(None).ok().filter(|sets| !sets.effective.contains(CapabilitySet::IPC_LOCK))?;
-    Some((setting("mlock_kb")? << 10) + getrlimit(Resource::Memlock).current? as usize / cpus)
+    // The capability lifts the limit, and so does a negative level.
+    let is_privileged = capabilities(None).ok()?.effective.contains(CapabilitySet::IPC_LOCK);
+    if is_privileged || perf_setting("paranoid")? < 0 {
+        return None;
+    }
+    let free = usize::try_from(perf_setting("mlock_kb")?).ok()? << 10;
+    Some(free + getrlimit(Resource::Memlock).current? as usize / cpus)
 }
 
 /// Halves a buffer's size, down to `least`, until its `total` is at most half of the available memory.

@@ -10,7 +10,12 @@ pub(crate) mod target;
 pub(crate) mod tracefs;
 pub(crate) mod user;
 
-use std::fmt;
+use std::{fmt, fs};
+
+/// The sysctl `kernel.perf_event_NAME`.
+pub(crate) fn perf_setting(name: &str) -> Option<i32> {
+    fs::read_to_string(format!("/proc/sys/kernel/perf_event_{name}")).ok()?.trim().parse().ok()
+}
 
 /// A facility lacks a privilege.
 #[derive(Debug)]

@@ -5,13 +5,14 @@ use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
 use prof_tests::{Rows, number};
+use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::harness::{
     Finished, Live, MILLISECOND, PROF, WORKLOAD, assert_count, assert_near, assert_stays, finish,
     skip, unfinished, with_stolen,
 };
-use crate::kernel::is_typed;
+use crate::kernel::{is_real_time, is_typed};
 
 const NOBODY: &str = "65534";
 
@@ -107,7 +108,11 @@ fn it_follows_children_exec_and_threads_that_were_there_or_come_later() {
         let blocked = rows.of("account").0.iter().filter(|one| one["blocks"] != 0).count();
         let seen = rows.with("comm", "child").stays("W").0.len();
         assert!(blocked > 150 && (blocked..=200).contains(&seen), "{seen} of {blocked}");
-        assert!(rows.of("lost").0.is_empty() && rows.of("open").0.is_empty());
+        // A real-time kernel can preempt a thread between its last switch record and that of its exit.
+        let is_expected = |gap: &Value| is_real_time() && gap["cause"] == "unreported";
+        let lost = rows.of("lost").0;
+        assert!(lost.len() <= 4 && lost.iter().all(is_expected), "{lost:?}");
+        assert!(rows.of("open").0.is_empty(), "{:?}", rows.of("open"));
         let rows = stranger
             .shell("prof task-state --perins --format json -- workload exec-from-thread")
             .rows();
@@ -126,6 +131,22 @@ fn it_follows_children_exec_and_threads_that_were_there_or_come_later() {
             "workload threads 5 10 150 & sleep 0.4; prof task-state --perins --format json -p $!";
         assert_eq!(stranger.shell(earlier).rows().with("comm", "sleeper").stays("W").0.len(), 5);
     });
+}
+
+/// The first process of a pid namespace cannot finish its exit until the others there are reaped.
+#[test]
+fn a_thread_whose_records_have_ended_counts_as_gone() {
+    let Some(_live) = Live::take_turn("switch") else { return };
+    let script = r#"
+        await() { until grep -q "$1" "$2"; do sleep 0.01; done; }
+        child_of() { await . /proc/$1/task/$1/children; cut -d' ' -f1 /proc/$1/task/$1/children; }
+        unshare --pid --fork sleep 60 2>/dev/null & first=$(child_of $!)
+        nsenter --pid --target $first sleep 60 & reaper=$! other=$(child_of $!)
+        kill -STOP $reaper; await stopped /proc/$reaper/status
+        kill -KILL $first; await zombie /proc/$other/status
+        "$0" task-state --backend switch -d 0.2 -p $first; status=$?
+        kill -CONT $reaper; wait; exit $status"#;
+    finish(Command::new("sh").args(["-c", script, PROF])).assert_failed(1, &["has exited"]);
 }
 
 #[test]

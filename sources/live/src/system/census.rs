@@ -10,6 +10,7 @@ use prof_core::source::{CensusEntry, TaskInfo, TaskKey};
 use prof_core::{Comm, Cpu, Pid, State, Thread, Tid};
 use prof_kernel::{host, reasons};
 
+const EXITING: u64 = 0x4;
 const WORKQUEUE_WORKER: u64 = 0x20;
 /// Longer than the slowest tick, which is when a running thread's CPU time is brought up to date.
 const ONE_TICK: Duration = Duration::from_millis(12);
@@ -21,6 +22,8 @@ pub(crate) struct Listing {
     pub(crate) cpu: Cpu,
     /// In any unit: it only puts parents before their children.
     pub(crate) started: u64,
+    /// Whether /proc says that it has begun to exit.
+    pub(crate) is_exiting: bool,
 }
 
 /// Lists the threads of `only` and the main threads of other processes, or else all threads.
@@ -162,7 +165,8 @@ fn parse_stat(pid: Pid, tid: Tid, stat: &[u8]) -> Option<(Listing, u64)> {
         reason: Reason::None,
         switches: None,
     };
-    let listing = Listing { entry, cpu: Cpu(number(39)? as u16), started: number(22)? };
+    let (cpu, is_exiting) = (Cpu(number(39)? as u16), number(9)? & EXITING != 0);
+    let listing = Listing { entry, cpu, started: number(22)?, is_exiting };
     (state != State::Dead).then_some((listing, number(14)? + number(15)?))
 }
 

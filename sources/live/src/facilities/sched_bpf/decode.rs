@@ -105,6 +105,6 @@ impl Notice {
             reason: reason(self.reason),
             switches: Some(self.value),
         };
-        Listing { entry, cpu: Cpu(self.cpu), started: self.time }
+        Listing { entry, cpu: Cpu(self.cpu), started: self.time, is_exiting: false }
     }
 }

@@ -280,6 +280,8 @@ impl Scheduler for SwitchFeed {
 
     fn list_threads(&mut self, only: Option<&[Pid]>, _: &mut DrainAll) -> Result<Vec<Listing>> {
         let mut listings = census::from_proc(only, || Ok(()))?;
+        // Their records may have ended already, and then nothing would end their stays.
+        listings.retain(|listing| !listing.is_exiting);
         self.names.clear();
         for Listing { entry, .. } in &mut listings {
             self.names.insert(entry.sighting.thread.tid, entry.sighting.thread.comm);

@@ -122,10 +122,12 @@ fn accounting_stops_starts_and_resets(live: &Live) {
             .count()
     };
     pause(400);
-    tell("reset\n");
+    // A reset has no answer, but commands are read in order.
+    tell("reset\nnonsense\n");
+    prof.await_stderr("not \"nonsense\"");
     pause(200);
     assert!(in_kernel(prof.process.pid()) > 0);
-    tell("nonsense\nstop\n");
+    tell("stop\n");
     prof.await_stderr("stopped");
     assert_eq!(in_kernel(prof.process.pid()), 0);
     writeln!(shell.0.stdin.as_ref().unwrap()).unwrap();
@@ -146,7 +148,7 @@ fn accounting_stops_starts_and_resets(live: &Live) {
             && number(&late["wall_ns"]) <= number(&totals[1]),
         "{late}"
     );
-    assert!(run.stderr.contains("not \"nonsense\"") && !std::fs::exists(&fifo).unwrap());
+    assert!(!std::fs::exists(&fifo).unwrap());
 }
 
 fn a_stop_counts_in_no_share(live: &Live) {

@@ -45,6 +45,8 @@ pub(crate) struct Findings<'a> {
     pub(crate) observed: Nanos,
     /// Whether threads slept, and the source never said what for.
     pub(crate) lacks_reasons: bool,
+    /// Whether a thread that has any of its waits here has them all.
+    pub(crate) has_all_waits: bool,
     /// Whether the scope is a command that prof launched.
     pub(crate) is_launch: bool,
     pub(crate) tables: Tables<'a>,

@@ -311,6 +311,7 @@ impl WaitGraph {
             window,
             observed: window.end - window.start - times.stopped,
             lacks_reasons: attribution.has_reasons == Some(false),
+            has_all_waits: attribution.charges_sums() && attribution.waiters_cpus.is_none(),
             is_launch: attribution.launch.is_some(),
             first_steps: attribution.chains.finish(),
             critical_path: attribution

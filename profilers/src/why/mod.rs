@@ -4,6 +4,7 @@ mod command;
 mod events;
 mod headline;
 mod lines;
+mod own_waits;
 mod paragraph;
 mod ranking;
 mod rows;

@@ -6,6 +6,7 @@ use std::ops::Deref;
 use prof_core::{Nanos, State};
 use rustc_hash::FxHashMap;
 
+use super::own_waits::OwnWaits;
 use crate::disk_queues::Queue;
 use crate::folding::{brief, main_function};
 use crate::waits::{
@@ -96,6 +97,7 @@ impl<'a> Ranking<'a> {
         let stall = than.filter(|than| *than >= TIME_SLICE).map_or(STALL, |than| than.min(STALL));
         let mut all = judged_chains(&findings);
         let serial = serial_chain(&findings, &mut all);
+        let own = OwnWaits::among(&all, &findings);
         let mut groups = FxHashMap::<_, Vec<Chain>>::default();
         for chain in all {
             groups
@@ -107,7 +109,7 @@ impl<'a> Ranking<'a> {
         groups.sort_by_key(|(key, _)| *key);
         let groups = merge_alike(&findings, groups.into_iter().map(|(_, chains)| chains).collect());
         let mut culprits: Vec<_> =
-            groups.into_iter().map(|chains| weigh(&findings, chains, stall)).collect();
+            groups.into_iter().map(|chains| weigh(&findings, &own, chains, stall)).collect();
         let is_serial = |chain: &Chain| serial == Some((chain.last_id, chain.leaf.root));
         let is_in_deadlock = |chain: &Chain| {
             let mut members = findings.deadlocks.iter().flat_map(|deadlock| &deadlock.cycle);
@@ -236,7 +238,12 @@ fn culprit_of(findings: &Findings, chain: &Chain) -> CulpritId {
     sleep.filter(|sleep| sleep.sum.total > chain.leaf.sum.total).unwrap_or(chain.leaf).culprit
 }
 
-fn weigh<'a>(findings: &Findings, mut chains: Vec<Chain<'a>>, stall: Nanos) -> Culprit<'a> {
+fn weigh<'a>(
+    findings: &Findings,
+    own: &OwnWaits,
+    mut chains: Vec<Chain<'a>>,
+    stall: Nanos,
+) -> Culprit<'a> {
     // A little of a wait for a reply that is surely blocked must not hide much more that may be.
     let with = |verdict| chains.iter().filter(move |chain| chain.verdict == verdict);
     let blocked: u64 = with(Verdict::Blocked).map(|chain| chain.leaf.sum.total.0).sum();
@@ -262,6 +269,9 @@ fn weigh<'a>(findings: &Findings, mut chains: Vec<Chain<'a>>, stall: Nanos) -> C
     for (&(sort, id), &sum) in &sums {
         let wall = walls.entry(id).or_default();
         *wall = findings.chains.culprits.wall_time(id, sort).min(sum).max(*wall);
+    }
+    for (&id, wall) in &mut walls {
+        *wall = own.limit(id, culprit.counted()).unwrap_or(Nanos::NEVER).min(*wall);
     }
     culprit.wall = Nanos(walls.values().map(|wall| wall.0).sum()).min(findings.observed);
     culprit.weight =

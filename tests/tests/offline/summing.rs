@@ -179,6 +179,33 @@ fn short_waits_that_are_put_off_do_not_stretch_a_stall_over_the_time_between() {
 }
 
 #[test]
+fn ticks_that_are_longer_than_a_stall_do_not_stretch_it_past_the_culprits_own_waits() {
+    for first in (20..350).step_by(55) {
+        let mut script = running("holder steady busy");
+        for start in (0..5).map(|hold| (first + hold * 350) * MS) {
+            let end = start + 200 * MS;
+            script.at(start).on(1).blocks(1, Reason::Timer).on(2).blocks(2, Reason::Futex);
+            script.at(start + MS).on(3).blocks(3, Reason::Futex);
+            script.at(end).on(1).waking(1, WakerKind::Timer, 0).wakeup(1).runs(1);
+            script.stack(1, Moment::Resuming, "usleep refresh");
+            for tid in [2, 3] {
+                script.at(end + US).on(tid as u16).waking(tid, WakerKind::Task, 1).wakeup(tid);
+                script.runs(tid).stack(tid, Moment::Resuming, "pthread_mutex_lock serve");
+            }
+            // Between the stalls one victim switches so often that its waits are summed.
+            for nap in (1..140).map(|nap| end + nap * MS) {
+                script.at(nap).on(3).blocks(3, Reason::Timer);
+                script.at(nap + 500 * US).waking(3, WakerKind::Timer, 0).wakeup(3).runs(3);
+            }
+        }
+        let sums = summed(&buffers_of(&mut script, 3), pace(29));
+        let rounds = drain(&sums, Nanos::millis(2_200), 20, 1);
+        let text = lines(&replay(alone("why --all"), whole_system(), rounds));
+        assert!(text.contains(r#""holder[1] slept","total_ns":1000000000,"#), "{first}: {text}");
+    }
+}
+
+#[test]
 fn the_answer_says_what_is_estimated() {
     let rounds = drain(&summed(&busy_lock(), pace(22)), Nanos::millis(2_100), 20, 1);
     let reports = format!("{:?}", replay(alone("why"), whole_system(), rounds));

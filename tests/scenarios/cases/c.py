@@ -21,6 +21,13 @@ def mutex(stage: Stage, prof: Prof, work: str, workers: int) -> None:
     checks.cause(prof.explain(app), logged(app), "cache_lock", work, "read_cache")
 
 
+@scenario("c/mutex-two-sleeps")
+def two_sleeps(stage: Stage, prof: Prof) -> None:
+    """So many threads make prof sample stacks, and each of the holder's sleeps still needs its own."""
+    app = stage.start_ready(*programs.c(stage, "mutex"), "call_either", 6000)
+    checks.cause(prof.explain(app), logged(app, "backend"), "cache_lock", "call_backend", "read_cache")
+
+
 @scenario("c/slow-holder", quick=True)
 def slow_holder(stage: Stage, prof: Prof) -> None:
     """The holder still sleeps when prof ends, and two threads still wait. That is no deadlock."""

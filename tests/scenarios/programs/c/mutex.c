@@ -1,4 +1,4 @@
-/* mutex call_backend|rebuild_index WORKERS: a thread sleeps or computes under a wanted lock. */
+/* mutex call_backend|call_either|rebuild_index WORKERS: a thread sleeps or computes under a wanted lock. */
 #include "plant.h"
 
 static pthread_mutex_t cache_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -6,6 +6,18 @@ static void (*work)(void);
 static int workers;
 
 NAMED void call_backend(void) { usleep(200000); }
+
+NAMED void call_replica(void) { usleep(200000); }
+
+/* Only their stacks tell these sleeps apart. */
+NAMED void call_either(void) {
+    static int calls;
+    long long start = now();
+    if (calls++ % 2)
+        return call_replica();
+    call_backend();
+    log_span("backend", start);
+}
 
 NAMED void rebuild_index(void) {
     for (long long end = now() + 200 * MS; now() < end;)
@@ -46,7 +58,9 @@ NAMED void *serve(void *unused) {
 
 int main(int argc, char **argv) {
     begin();
-    work = strcmp(argv[1], "call_backend") == 0 ? call_backend : rebuild_index;
+    work = strcmp(argv[1], "call_backend") == 0  ? call_backend
+           : strcmp(argv[1], "call_either") == 0 ? call_either
+                                                 : rebuild_index;
     workers = atoi(argv[2]);
     for (int i = 0; i < workers; i++) {
         char name[24];

@@ -36,6 +36,19 @@ INLINE u64 copy_user_registers(u64 to[REGISTERS], struct task_struct *task)
     return to[ARM64_SP];
 }
 
+/* Tells apart the places in its code where a thread can sleep, by its instruction and its stack's depth.
+ * Only their offsets in a page are used, which like threads share. */
+INLINE u32 call_site_of(struct task_struct *task)
+{
+    struct pt_regs *registers = user_registers_of(task);
+    u64 sp_and_pc[2];
+    if (IS_X86)
+        sp_and_pc[0] = GET(registers->sp), sp_and_pc[1] = GET(registers->ip);
+    else
+        bpf_probe_read_kernel(sp_and_pc, sizeof sp_and_pc, (u64 *)registers + ARM64_SP);
+    return (sp_and_pc[0] & 0xfff) << 12 | (sp_and_pc[1] & 0xfff);
+}
+
 /* It points to the thread library's own block on x86-64, and just above that on arm64. */
 INLINE u64 thread_pointer(struct task_struct *task)
 {

@@ -182,7 +182,7 @@ INLINE int record_wakeup(struct task_struct *task)
     struct ring *ring = settings.wakeups ? ring_of(cpu) : 0;
     if (ring && !SUMS_STAYS)
         write_slot(ring, cpu, time, WAKEUP, 0, GET(task->pid), 0);
-    else if (ring && !is_sampled(ring, GET(task->pid), sum_wakeup(ring, cpu, GET(task->pid)), OF_STACK))
+    else if (ring && !is_sampled(ring, task, sum_wakeup(ring, cpu, GET(task->pid)), OF_STACK))
         note_waiting(GET(task->pid), NOT_WAITING);
     quota_after_wakeup(task);
     return 0;

@@ -65,10 +65,25 @@ enum sample_of { OF_OBJECT, OF_STACK };
 #define STALL 50000000
 #define BETWEEN_EXTRA_SAMPLES 10000000
 
-/* Whether a sleep gets its own object, and in a run that sums, its own stack. Threads take turns at
- * the ticks of a longer period. That may pass over all who share a stall, so the first gets an extra. */
-INLINE bool is_sampled(struct ring *ring, u32 tid, u64 now, enum sample_of what)
+/* When a stall last got an extra stack, by a hash of its call site. That allows 2,560 a second at most. */
+#define SITE_BITS 7
+static u64 site_sampled_at[1 << SITE_BITS];
+
+INLINE bool is_first_at_site(struct task_struct *task, u64 now)
 {
+    u64 *latest = &site_sampled_at[call_site_of(task) * 0x9e3779b1u >> (32 - SITE_BITS)];
+    if (now < *latest + STALL)
+        return 0;
+    *latest = now;
+    return 1;
+}
+
+/* Whether a sleep gets its own object, and in a run that sums, its own stack. Threads take turns at
+ * the ticks of a longer period. That may pass over all who share a stall, so the first gets an extra.
+ * So does the first at each call site, or a culprit among them would borrow the stack of another sleep. */
+INLINE bool is_sampled(struct ring *ring, struct task_struct *task, u64 now, enum sample_of what)
+{
+    u32 tid = GET(task->pid);
     u64 since = waiting_since(tid);
     if (!settings.burst_places)
         return since >> TICK_BITS < now >> TICK_BITS;
@@ -78,7 +93,11 @@ INLINE bool is_sampled(struct ring *ring, u32 tid, u64 now, enum sample_of what)
         return 0;
     if (is_long || ((since + phase) ^ (now + phase)) & SHARED(ring->stack_mask))
         return 1;
-    if (now - since < STALL || now - ring->extra_sample_at[what] < BETWEEN_EXTRA_SAMPLES)
+    if (now - since < STALL)
+        return 0;
+    if (what == OF_STACK && is_first_at_site(task, now))
+        return 1;
+    if (now - ring->extra_sample_at[what] < BETWEEN_EXTRA_SAMPLES)
         return 0;
     ring->extra_sample_at[what] = now;
     return 1;

@@ -111,7 +111,7 @@ INLINE bool follow_request(struct task_struct *task, struct task_struct *current
 INLINE struct sender describe_wakeup(struct ring *ring, u32 cpu, u64 now, struct task_struct *task,
                                      struct task_struct *current, enum waker context, bool *is_sent)
 {
-    bool is_wanted = is_sampled(ring, GET(task->pid), now, OF_OBJECT);
+    bool is_wanted = is_sampled(ring, task, now, OF_OBJECT);
     if (!is_wanted && context != BY_SOFTIRQ && settings.socket_calls)
         return (struct sender){};
     struct route route = route_of(current, context);

@@ -1,10 +1,12 @@
 //! Unwinds a copy of a user stack, and names every frame.
 
 use std::collections::BTreeSet;
+use std::num::NonZero;
 
-use prof_core::Thread;
+use lru::LruCache;
 use prof_core::report::{Output, Report};
 use prof_core::stack::{Frame, Frames, Resolver, Stack, StackNeeds};
+use prof_core::{Nanos, Pid, Thread};
 use prof_kernel::{Scope, host};
 
 use crate::arch::{Host, Processor, Registers};
@@ -13,11 +15,14 @@ use crate::capture::Located;
 use crate::kernel::{self, KernelNames};
 use crate::native::Native;
 use crate::runtimes;
-use crate::spaces::Spaces;
+use crate::spaces::{CodeMap, Spaces};
 use crate::walk::{Place, Placed, Runtime, Step, UNKNOWN, Walk};
 
 pub(super) const MAX_DEPTH: usize = 512;
 const MAX_NOTES: usize = 10;
+const MAX_RECENT_MAPS: NonZero<usize> = NonZero::new(8).unwrap();
+/// A thread that counts as stuck has mapped no code for longer than this.
+const MAP_LIFETIME: Nanos = Nanos::millis(100);
 
 /// Names the stacks of a live source. All its caches are bounded.
 pub struct Namer {
@@ -26,6 +31,8 @@ pub struct Namer {
     runtimes: Vec<Box<dyn Runtime>>,
     /// For the stacks of blocked threads, which are read on demand.
     spaces: Option<Spaces>,
+    /// Each with the time when it was read.
+    recent_maps: LruCache<Pid, (Nanos, CodeMap)>,
     said: BTreeSet<String>,
 }
 
@@ -36,6 +43,7 @@ impl Default for Namer {
             native: Native::new(),
             runtimes: runtimes::all(),
             spaces: None,
+            recent_maps: LruCache::new(MAX_RECENT_MAPS),
             said: BTreeSet::new(),
         }
     }
@@ -93,8 +101,7 @@ impl Resolver for Namer {
             Vec::new()
         });
         if let Some(mut user) = user {
-            let spaces = self.spaces.get_or_insert_with(|| Spaces::new(&Scope::System));
-            let code = spaces.current_code(thread.pid, thread.tid);
+            let code = self.code_of_blocked(thread, user.registers.ip());
             self.runtimes.iter_mut().for_each(|runtime| runtime.read_parked(&mut user, &code));
             let walk = Walk::new(&user, &code, Some(host::now()), needs.lines);
             if !self.unwind(walk, MAX_DEPTH, &mut frames, notes) {
@@ -106,6 +113,20 @@ impl Resolver for Namer {
 }
 
 impl Namer {
+    /// A process's maps grow with its threads, so reading them for each thread can take seconds.
+    fn code_of_blocked(&mut self, thread: Thread, address: u64) -> CodeMap {
+        if let Some((read_at, code)) = self.recent_maps.get(&thread.pid)
+            && host::now() < *read_at + MAP_LIFETIME
+            && code.find(address).is_some()
+        {
+            return code.clone();
+        }
+        let spaces = self.spaces.get_or_insert_with(|| Spaces::new(&Scope::System));
+        let code = spaces.current_code(thread.pid, thread.tid);
+        self.recent_maps.put(thread.pid, (host::now(), code.clone()));
+        code
+    }
+
     /// Returns whether it reached the thread's outermost frame.
     pub(super) fn unwind(
         &mut self,

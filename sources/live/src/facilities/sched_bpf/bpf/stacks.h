@@ -65,13 +65,14 @@ enum sample_of { OF_OBJECT, OF_STACK };
 #define STALL 50000000
 #define BETWEEN_EXTRA_SAMPLES 10000000
 
-/* When a stall last got an extra stack, by a hash of its call site. That allows 2,560 a second at most. */
+/* When each call site, by its hash, last had each favour. That allows 2,560 of each in a second. */
 #define SITE_BITS 7
-static u64 site_sampled_at[1 << SITE_BITS];
+enum favour { EXTRA_STACK, RESERVED_ROOM, FAVOURS };
+static u64 site_favoured_at[FAVOURS][1 << SITE_BITS];
 
-INLINE bool is_first_at_site(struct task_struct *task, u64 now)
+INLINE bool is_first_at_site(struct task_struct *task, u64 now, enum favour favour)
 {
-    u64 *latest = &site_sampled_at[call_site_of(task) * 0x9e3779b1u >> (32 - SITE_BITS)];
+    u64 *latest = &site_favoured_at[favour][call_site_of(task) * 0x9e3779b1u >> (32 - SITE_BITS)];
     if (now < *latest + STALL)
         return 0;
     *latest = now;
@@ -95,12 +96,21 @@ INLINE bool is_sampled(struct ring *ring, struct task_struct *task, u64 now, enu
         return 1;
     if (now - since < STALL)
         return 0;
-    if (what == OF_STACK && is_first_at_site(task, now))
+    if (what == OF_STACK && is_first_at_site(task, now, EXTRA_STACK))
         return 1;
     if (now - ring->extra_sample_at[what] < BETWEEN_EXTRA_SAMPLES)
         return 0;
     ring->extra_sample_at[what] = now;
     return 1;
+}
+
+/* In a run that sums, a lost stack is replaced by a like wait's. So the buffer's last eighth is kept for
+ * waits that have no like, which a crowd's stacks would otherwise push out. */
+INLINE bool is_crowded_out(struct task_struct *task, enum moment moment, u64 now)
+{
+    if (!settings.burst_places || bpf_ringbuf_query(&stacks, RINGBUF_AVAILABLE) < bpf_ringbuf_query(&stacks, RINGBUF_SIZE) / 8 * 7)
+        return 0;
+    return !((moment == RESUMING || moment == LEAVING) && is_first_at_site(task, now, RESERVED_ROOM));
 }
 
 INLINE void send_stack(void *context, enum moment moment, u32 subject, bool in_interrupt)
@@ -140,6 +150,7 @@ INLINE void send_stack(void *context, enum moment moment, u32 subject, bool in_i
     /* A process's first stack is read at once, while the process is sure to be there to look at.
      * Waking the reader for more would delay the very threads that we measure. */
     u64 wakeup = wakeup_for(&stacks, is_first);
+    is_lost |= is_crowded_out(task, moment, head->time);
     u64 size = sizeof *head + draft->copied;
     FORGET_BOUNDS(size);
     if (is_lost || size > sizeof *head + sizeof draft->user || bpf_ringbuf_output(&stacks, draft, size, wakeup))

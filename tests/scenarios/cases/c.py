@@ -75,7 +75,7 @@ def flock_outside(stage: Stage, prof: Prof) -> None:
 @scenario("c/rwsem", quick=True)
 def rwsem(stage: Stage, prof: Prof) -> None:
     """A large write holds the file's rwsem in the kernel, and a small one waits."""
-    app = stage.start_ready(*programs.c(stage, "rwsem"), stage.folder / "store.db")
+    app = stage.start_ready(*programs.c(stage, "rwsem"))
     checks.cause(prof.explain(app), logged(app), "write_snapshot", "write_record")
 
 

@@ -38,13 +38,14 @@ def main() -> int:
     passes = [(scenario, mode) for scenario, mode in passes if mode is Mode.LIVE or not options.live]
     with scratch_folder() as shared:
         failed = [
-            f"{scenario.name} ({mode.value})"
+            f"{scenario.name} ({mode.value}): {report}"
             for scenario, mode in passes
-            if not _play(scenario, mode, options.prof.resolve(), shared, options.show)
+            if (report := _play(scenario, mode, options.prof.resolve(), shared, options.show))
         ]
     print(f"\n{len(passes) - len(failed)} of {len(passes)} passed")
-    for name in failed:
-        print(f"failed: {name}")
+    # The reports come last, since a long log is often cut to its end.
+    for report in failed:
+        print(f"\nfailed: {report}")
     return 1 if failed else 0
 
 
@@ -72,7 +73,8 @@ def _choose(parser: argparse.ArgumentParser, options: argparse.Namespace) -> lis
     return [chosen[name] for name in sorted(chosen)]
 
 
-def _play(scenario: Scenario, mode: Mode, path: Path, shared: Path, show: bool) -> bool:
+def _play(scenario: Scenario, mode: Mode, path: Path, shared: Path, show: bool) -> str | None:
+    """Returns, if the scenario failed, the reason and prof's answers."""
     start, reason = time.monotonic(), None
     with Stage(shared) as stage:
         prof = Prof(path, mode, stage)
@@ -81,11 +83,11 @@ def _play(scenario: Scenario, mode: Mode, path: Path, shared: Path, show: bool) 
         except (Failure, OSError) as failure:
             reason = str(failure)
     seconds = time.monotonic() - start
-    print(f"{'FAIL' if reason else 'ok':4}  {scenario.name:42} {mode.value:8} {seconds:4.1f} s")
-    if reason:
+    print(f"{'ok' if reason is None else 'FAIL':4}  {scenario.name:42} {mode.value:8} {seconds:4.1f} s")
+    answers = [textwrap.indent(answer.text, "      | ", lambda _: True) for answer in prof.answers]
+    if reason is not None:
         print(textwrap.indent(reason, "      "))
-    if reason or show:
-        for answer in prof.answers:
-            print(textwrap.indent(answer.text, "      | ", lambda _: True), end="\n\n")
+    elif show:
+        print(*answers, sep="\n\n", end="\n\n")
     sys.stdout.flush()
-    return reason is None
+    return None if reason is None else "\n".join([reason, *answers])

@@ -1,11 +1,13 @@
-/* rwsem FILE: large writes hold the inode's rwsem, and small writes wait for it.
+/* rwsem: large writes hold the inode's rwsem, and small writes wait for it.
  *
  * A waiter spins, and does not sleep, while the owner runs on another CPU. So both threads share
- * one CPU, and the owner gives way to the waiter. */
+ * one CPU, and the owner gives way to the waiter.
+ *
+ * The file is in memory. On a disk, anyone's sync would make the owner wait, which is a second cause. */
 #include "plant.h"
 
-#include <fcntl.h>
 #include <sched.h>
+#include <sys/mman.h>
 
 #define SNAPSHOT_BYTES (256 << 20)
 
@@ -42,15 +44,15 @@ NAMED void *recorder(void *unused) {
     return NULL;
 }
 
-int main(int argc, char **argv) {
+int main(void) {
     begin();
     cpu_set_t one;
     CPU_ZERO(&one);
     CPU_SET(sched_getcpu(), &one);
     check(sched_setaffinity(0, sizeof one, &one) == 0, "sched_setaffinity");
-    file = open(argv[1], O_RDWR | O_CREAT, 0600);
+    file = memfd_create("store.db", 0);
     snapshot = calloc(1, SNAPSHOT_BYTES);
-    check(file >= 0 && snapshot, argv[1]);
+    check(file >= 0 && snapshot, "store.db");
     write_snapshot();
     spawn("recorder", recorder, NULL);
     spawn("snapshotter", snapshotter, NULL);

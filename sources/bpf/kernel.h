@@ -32,6 +32,10 @@ typedef _Bool bool;
 #define COMPILER_BARRIER() asm volatile("" ::: "memory")
 /* Keeps the compiler from dropping a bounds check that only the verifier needs. */
 #define FORGET_BOUNDS(variable) asm volatile("" : "+r"(variable))
+/* The verifier walks the code after a choice again for each value that it knows the choice can give, which
+ * can take it a third of a second. A value that has passed through this is unknown to it. */
+static volatile u32 unknown_zero;
+#define UNKNOWN_TO_VERIFIER(value) ((u32)(value) ^ unknown_zero)
 enum { FIELD_OFFSET = 0, FIELD_SIZE = 1, FIELD_LEFT_SHIFT = 4, TYPE_SIZE = 1 };
 #define FIELD_EXISTS(field) __builtin_preserve_field_info(field, 2)
 #define OFFSET_OF(type, field) __builtin_preserve_field_info(((type *)0)->field, FIELD_OFFSET)

@@ -180,9 +180,9 @@ INLINE enum reason rough_reason(struct task_struct *task, enum state state)
     return class < BY_FILE && class != FAULT ? class : NO_REASON;
 }
 
-INLINE enum reason wait_reason(struct task_struct *task, enum state state, u32 state_bits)
+INLINE enum reason find_reason(struct task_struct *task, enum state state, u32 state_bits)
 {
-    if (!settings.reasons || state == RUNNING || state == DEAD)
+    if (state == RUNNING || state == DEAD)
         return NO_REASON;
     if (state == RUN_DELAY)
         return is_throttled(task) ? QUOTA : NO_REASON;
@@ -234,4 +234,9 @@ INLINE enum reason wait_reason(struct task_struct *task, enum state state, u32 s
     if (class == FORK && counts_as_frozen(task))
         return CHILD;
     return waits_for_kernel_lock(task) ? LOCK : OTHER;
+}
+
+INLINE enum reason wait_reason(struct task_struct *task, enum state state, u32 state_bits)
+{
+    return settings.reasons ? UNKNOWN_TO_VERIFIER(find_reason(task, state, state_bits)) : NO_REASON;
 }

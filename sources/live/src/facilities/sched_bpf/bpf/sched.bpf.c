@@ -57,7 +57,7 @@ INLINE void record_switch(u64 *arguments, enum state state, u32 state_bits, u64 
     if (starts_wait)
         reason = wait_reason(prev, state, state_bits);
     else if (settings.follow)
-        reason = rough_reason(prev, state);
+        reason = UNKNOWN_TO_VERIFIER(rough_reason(prev, state));
     if (SUMS_STAYS)
         time = sum_switch(ring, cpu, GET(prev->pid), GET(next->pid), state, reason, starts_wait, was_throttled);
     else
@@ -80,7 +80,7 @@ int sched_switch(u64 *arguments)
     bool preempted = (u8)arguments[0];
     bool was_throttled = quota_before_switch(next);
     u32 state_bits = leaving_state_bits(arguments);
-    enum state state = preempted ? RUN_DELAY : blocked_state(prev, state_bits);
+    enum state state = UNKNOWN_TO_VERIFIER(preempted ? RUN_DELAY : blocked_state(prev, state_bits));
     u64 time = count_switch(prev, next, state, state_bits, was_throttled);
     record_switch(arguments, state, state_bits, time, was_throttled);
     quota_after_switch(prev);
@@ -211,7 +211,7 @@ int sched_waking(u64 *arguments)
     struct ring *ring = ring_of(cpu);
     if (!ring)
         return 0;
-    enum waker waker = waking_context(ring, current);
+    enum waker waker = UNKNOWN_TO_VERIFIER(waking_context(ring, current));
     u32 pid = GET(current->tgid), tid = GET(current->pid);
 #ifdef WITH_OBJECTS
     if (is_stranger && !follow_request(task, current, waker))

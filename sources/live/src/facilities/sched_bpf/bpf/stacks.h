@@ -124,6 +124,11 @@ INLINE void send_stack(void *context, enum moment moment, u32 subject, bool in_i
     struct stack_head *head = &draft->head;
     __sync_fetch_and_add(&ring->writing_notices, 1);
     head->time = bpf_ktime_get_ns();
+    if (is_crowded_out(task, moment, head->time)) {
+        count_loss(&ring->lost_stacks, head->time);
+        __sync_fetch_and_add(&ring->writing_notices, -1);
+        return;
+    }
     head->period = moment == SAMPLED ? ((struct bpf_perf_event_data *)context)->sample_period : 0;
     head->subject = subject;
     head->cpu = cpu;
@@ -150,7 +155,6 @@ INLINE void send_stack(void *context, enum moment moment, u32 subject, bool in_i
     /* A process's first stack is read at once, while the process is sure to be there to look at.
      * Waking the reader for more would delay the very threads that we measure. */
     u64 wakeup = wakeup_for(&stacks, is_first);
-    is_lost |= is_crowded_out(task, moment, head->time);
     u64 size = sizeof *head + draft->copied;
     FORGET_BOUNDS(size);
     if (is_lost || size > sizeof *head + sizeof draft->user || bpf_ringbuf_output(&stacks, draft, size, wakeup))

@@ -132,6 +132,9 @@ pub(super) fn of(frames: &[Frame]) -> Option<Hint> {
     // Ruby's `Mutex` waits on a condition of the thread's own.
     let is_ruby_mutex =
         |pair: &[String]| pair[0].starts_with("rb_native_cond") && pair[1].starts_with("rb_mutex_");
+    // Rust's `thread::scope` parks to join its threads. Further out it is only the caller of their spawner.
+    let is_scoped_join =
+        |pair: &[String]| pair[0].ends_with("::park") && pair[1].ends_with("thread::scoped::scope");
     // Collectors stop threads by making each wait in a signal's handler.
     let is_suspended = near.iter().any(|frame| &*frame.name == "[signal]")
         && names
@@ -145,6 +148,7 @@ pub(super) fn of(frames: &[Frame]) -> Option<Hint> {
         .or(is_suspended.then_some(Hint::Pause))
         .or(names.windows(2).any(is_gil).then_some(Hint::Gil))
         .or(names.windows(2).any(is_ruby_mutex).then_some(Hint::ParkingLock))
+        .or(names.windows(2).any(is_scoped_join).then_some(Hint::Work))
         .or_else(|| find(NEAR, &names).filter(|hint| *hint != Hint::Semaphore))
         .or_else(|| find(MANAGED, &lowered(&managed[..managed.len().min(NEAR_FRAMES)])))
         .or_else(|| find(NEAR, &names))
@@ -170,6 +174,8 @@ mod tests {
             ("pthread_cond_wait lock_wait(que_thr_t*)", Some(Hint::ParkingLock)),
             ("pthread_cond_wait lock_wait_timeout_task", Some(Hint::Condition)),
             ("pthread_cond_wait rb_native_cond_wait rb_mutex_synchronize", Some(Hint::ParkingLock)),
+            ("syscall Thread::park std::thread::scoped::scope main", Some(Hint::Work)),
+            ("syscall Thread::park recv std::thread::scoped::scope", Some(Hint::Condition)),
             ("syscall block_on main", Some(Hint::Neither)),
             ("syscall app+0x1 __libc_start_main", None),
         ];

@@ -206,6 +206,30 @@ fn ticks_that_are_longer_than_a_stall_do_not_stretch_it_past_the_culprits_own_wa
 }
 
 #[test]
+fn a_long_wait_borrows_a_stack_only_from_one_that_went_on_at_the_same_time() {
+    let mut script = running("holder worker worker");
+    for (start, has_stack) in [(100 * MS, true), (450 * MS, false)] {
+        let end = start + 200 * MS;
+        script.at(start).on(1).blocks(1, Reason::Timer);
+        script.on(2).blocks(2, Reason::Futex).on(3).blocks(3, Reason::Futex);
+        script.at(end).on(1).waking(1, WakerKind::Timer, 0).wakeup(1).runs(1);
+        if has_stack {
+            script.stack(1, Moment::Resuming, "usleep call_backend");
+        }
+        script.at(end + US).on(2).waking(2, WakerKind::Task, 1).wakeup(2).runs(2);
+        script.stack(2, Moment::Resuming, "pthread_mutex_lock serve");
+        script.at(end + MS).on(3).waking(3, WakerKind::Task, 1).wakeup(3).runs(3);
+    }
+    let sums = summed(&buffers_of(&mut script, 3), Pace { tick_bits: 20, stack_bits: 29 });
+    let rows = run("why --filter worker", &sums, Nanos::seconds(1), None);
+    let with_stack = |step: usize, name: &str| {
+        total(&rows, |cause| cause["root"] == "timer" && cause["chain"][step]["stack"][1] == name)
+    };
+    assert_eq!(with_stack(0, "serve"), 800 * MS, "{rows:?}");
+    assert_eq!(with_stack(1, "call_backend"), 400 * MS, "{rows:?}");
+}
+
+#[test]
 fn the_answer_says_what_is_estimated() {
     let rounds = drain(&summed(&busy_lock(), pace(22)), Nanos::millis(2_100), 20, 1);
     let reports = format!("{:?}", replay(alone("why"), whole_system(), rounds));

@@ -30,6 +30,7 @@ fn package_of(program: &str) -> &str {
         "java" | "javac" => "openjdk-17-jdk-headless",
         "ld.lld-14" => "lld-14",
         "losetup" => "mount",
+        "mkfs.ext4" => "e2fsprogs",
         "node" => "nodejs",
         "perf" => "linux-perf",
         "postgres" => "postgresql-15",

@@ -29,8 +29,8 @@ pub(crate) fn run(
     LiveSource { mut settings, mut scope, command }: LiveSource,
     prefers_all_switches: bool,
 ) -> Result<Summary> {
-    driver.engine.resolve_with(Box::new(Namer::default()));
     let launch = command.as_ref().map(Child::prepare).transpose()?;
+    driver.engine.resolve_with(Box::new(Namer::for_live(driver.engine.needs().stacks)));
     let needs = driver.engine.needs();
     settings.period = settings.period.min(needs.interval.unwrap_or(Nanos::NEVER));
     // A server's master process only waits, so an answer without its workers would be a false all-clear.

@@ -7,6 +7,7 @@
 
 pub mod cgroups;
 pub mod host;
+pub mod peek;
 pub mod reasons;
 pub mod records;
 mod scope;

@@ -1,12 +1,11 @@
 //! Looks at a blocked thread through /proc, since no event will give its stack until it wakes.
 
-use std::fs::{self, File};
-use std::io;
-use std::os::unix::fs::FileExt;
+use std::{fs, io};
 
 use prof_core::Thread;
 use prof_core::stack::{Frame, StackNeeds};
 use prof_kernel::host;
+use prof_kernel::peek::{Part, Peek, Peeker};
 
 use crate::arch::{self, Host, Processor, Registers};
 use crate::user_stack::{StackCopy, UserStack};
@@ -20,7 +19,7 @@ pub(super) struct Blocked {
 
 impl Blocked {
     /// `None` if the thread has gone, is running, or moved while it was being looked at.
-    pub(super) fn look(thread: Thread, needs: StackNeeds) -> Option<Self> {
+    pub(super) fn look(thread: Thread, needs: StackNeeds, peeker: &mut Peeker) -> Option<Self> {
         let folder = format!("/proc/{}/task/{}", thread.pid, thread.tid);
         let read = |name| fs::read_to_string(format!("{folder}/{name}"));
         let call =
@@ -28,10 +27,9 @@ impl Blocked {
         let kernel = if needs.kernel { read("stack") } else { Ok(String::new()) };
         let user =
             registers(&call).filter(|_| needs.user && arch::CAN_UNWIND).and_then(|registers| {
-                let mut memory = vec![0; USER_BYTES];
-                let file = File::open(format!("{folder}/mem")).ok()?;
-                let length = file.read_at(&mut memory, registers.sp()).ok()?;
-                let memory = StackCopy::whole(registers.sp(), &memory[..length]);
+                let part = Part::Memory { address: registers.sp(), length: USER_BYTES };
+                let memory = peeker.read(Peek { pid: thread.pid, tid: thread.tid, part }).ok()?;
+                let memory = StackCopy::whole(registers.sp(), &memory);
                 Some(UserStack::new(thread.pid, thread.tid, registers, memory))
             });
         (read("syscall").ok()? == call)

@@ -8,6 +8,7 @@ use prof_core::source::{Record, RecordData, TaskKey};
 use prof_core::stack::{Moment, Stack, StackNeeds};
 use prof_core::{Cpu, Gap, GapCause, Nanos, Tid};
 use prof_kernel::Scope;
+use prof_kernel::peek::Peeker;
 
 use crate::arch;
 use crate::runtimes::{self, python};
@@ -83,7 +84,7 @@ impl Locator {
     /// interpreter among them.
     pub fn new(scope: &Scope, needs: StackNeeds, pythons: Option<python::Finder>) -> Self {
         let pythons = pythons.filter(|_| needs.user);
-        let mut spaces = needs.user.then(|| Spaces::new(scope));
+        let mut spaces = needs.user.then(|| Spaces::new(scope, Some(Peeker::default())));
         if let Some(spaces) = spaces.as_mut().filter(|_| pythons.is_some()) {
             spaces.list_new_code();
             // Any other process is looked at only after its first stack.
@@ -168,6 +169,7 @@ impl Locator {
         self.apply_changes(now);
         self.look_at_new_code();
         records.extend(dropped.map(Record::gap));
+        records.extend(self.spaces.iter_mut().flat_map(|spaces| spaces.take_notes(now)));
     }
 
     fn apply_changes(&mut self, until: Nanos) {

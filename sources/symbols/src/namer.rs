@@ -7,6 +7,7 @@ use lru::LruCache;
 use prof_core::report::{Output, Report};
 use prof_core::stack::{Frame, Frames, Resolver, Stack, StackNeeds};
 use prof_core::{Nanos, Pid, Thread};
+use prof_kernel::peek::Peeker;
 use prof_kernel::{Scope, host};
 
 use crate::arch::{Host, Processor, Registers};
@@ -31,6 +32,7 @@ pub struct Namer {
     runtimes: Vec<Box<dyn Runtime>>,
     /// For the stacks of blocked threads, which are read on demand.
     spaces: Option<Spaces>,
+    peeker: Peeker,
     /// Each with the time when it was read.
     recent_maps: LruCache<Pid, (Nanos, CodeMap)>,
     said: BTreeSet<String>,
@@ -43,6 +45,7 @@ impl Default for Namer {
             native: Native::new(),
             runtimes: runtimes::all(),
             spaces: None,
+            peeker: Peeker::default(),
             recent_maps: LruCache::new(MAX_RECENT_MAPS),
             said: BTreeSet::new(),
         }
@@ -93,9 +96,15 @@ impl Resolver for Namer {
     }
 
     fn blocked(&mut self, thread: Thread, needs: StackNeeds, notes: &mut dyn Output) -> Frames {
-        let Some(Blocked { kernel, user }) = Blocked::look(thread, needs) else {
-            return Frames::default();
-        };
+        let blocked = Blocked::look(thread, needs, &mut self.peeker);
+        for pid in self.peeker.take_given_up() {
+            let cause = "its memory map is most likely locked";
+            self.say(
+                format!("blocked threads of process {pid} have no user stack: {cause}"),
+                notes,
+            );
+        }
+        let Some(Blocked { kernel, user }) = blocked else { return Frames::default() };
         let mut frames = kernel.unwrap_or_else(|error| {
             self.say(format!("blocked threads have no kernel stack: {error}"), notes);
             Vec::new()
@@ -113,6 +122,15 @@ impl Resolver for Namer {
 }
 
 impl Namer {
+    /// For a thread that is about to take the rounds of a live source.
+    #[doc(hidden)]
+    pub fn for_live(needs: StackNeeds) -> Self {
+        Self {
+            peeker: if needs.user { Peeker::started() } else { Peeker::default() },
+            ..Self::default()
+        }
+    }
+
     /// A process's maps grow with its threads, so reading them for each thread can take seconds.
     fn code_of_blocked(&mut self, thread: Thread, address: u64) -> CodeMap {
         if let Some((read_at, code)) = self.recent_maps.get(&thread.pid)
@@ -121,7 +139,7 @@ impl Namer {
         {
             return code.clone();
         }
-        let spaces = self.spaces.get_or_insert_with(|| Spaces::new(&Scope::System));
+        let spaces = self.spaces.get_or_insert_with(|| Spaces::new(&Scope::System, None));
         let code = spaces.current_code(thread.pid, thread.tid);
         self.recent_maps.put(thread.pid, (host::now(), code.clone()));
         code

@@ -4,7 +4,9 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
+use prof_core::source::Record;
 use prof_core::{Nanos, Pid, Tid};
+use prof_kernel::peek::{Part, Peek, Peeker};
 use prof_kernel::{Scope, host};
 use rustc_hash::FxHashMap;
 
@@ -91,13 +93,15 @@ pub(super) struct Spaces {
     /// Whether descent says nothing about scope.
     anyone: bool,
     files: Files,
+    /// Without one, reading a process's maps waits for as long as they are locked.
+    peeker: Option<Peeker>,
     next_sweep: Nanos,
     /// If present, each new mapping of a file is added here, with whether it may be the program's own.
     new_code: Option<Vec<(Pid, Mapping, bool)>>,
 }
 
 impl Spaces {
-    pub(super) fn new(scope: &Scope) -> Self {
+    pub(super) fn new(scope: &Scope, peeker: Option<Peeker>) -> Self {
         let targets = match scope {
             Scope::Launched => Some(vec![host::own_pid()]),
             _ => scope.first_processes(),
@@ -106,6 +110,7 @@ impl Spaces {
             by_pid: FxHashMap::default(),
             anyone: targets.is_none(),
             files: Files::new(),
+            peeker,
             next_sweep: Nanos(0),
             new_code: None,
         };
@@ -130,6 +135,10 @@ impl Spaces {
         self.new_code.iter_mut().flat_map(|list| list.drain(..))
     }
 
+    pub(super) fn take_notes(&mut self, now: Nanos) -> Vec<Record> {
+        self.peeker.as_mut().map(|peeker| peeker.take_notes(now)).unwrap_or_default()
+    }
+
     pub(super) fn takes_anyone(&self) -> bool {
         self.anyone
     }
@@ -142,11 +151,11 @@ impl Spaces {
         let space = self.by_pid.entry(pid).or_default();
         if space.code.is_none() {
             let mut code = CodeMap::default();
-            for region in read_code(pid, tid) {
+            for region in read_code(self.peeker.as_mut(), pid, tid) {
                 code.insert(mapping(&mut self.files, tid, region));
             }
             self.new_code.iter_mut().for_each(|list| list.extend(code.listed(pid)));
-            // Nothing means that the thread has gone, and another may do better.
+            // Nothing means that the thread has gone or the maps are locked. Another look may do better.
             space.leader_exited |= code.0.is_empty();
             space.code = Some(code).filter(|code| !code.0.is_empty());
         }
@@ -171,7 +180,9 @@ impl Spaces {
                     let replaces_file = code.find(start).is_some_and(|old| old.file.is_some());
                     let is_same = |now: &Region| now.addresses.contains(&start) && now.inode != 0;
                     let may_be_moved = replaces_file && moved_code::is_anonymous(&region);
-                    let moved = may_be_moved.then(|| read_code(pid, tid).into_iter().find(is_same));
+                    let moved = may_be_moved.then(|| {
+                        read_code(self.peeker.as_mut(), pid, tid).into_iter().find(is_same)
+                    });
                     let new = mapping(&mut self.files, tid, moved.flatten().unwrap_or(region));
                     if let Some(list) = self.new_code.as_mut().filter(|_| new.file.is_some()) {
                         list.push((pid, new.clone(), code.0.is_empty()));
@@ -223,10 +234,12 @@ fn mapping(files: &mut Files, tid: Tid, region: Region) -> Mapping {
 }
 
 /// The executable mappings that a process has now.
-fn read_code(pid: Pid, tid: Tid) -> Vec<Region> {
-    let text =
-        std::fs::read(format!("/proc/{pid}/task/{tid}/maps")).ok().filter(|_| host::proc_is_ours());
-    let text = text.unwrap_or_default();
+fn read_code(peeker: Option<&mut Peeker>, pid: Pid, tid: Tid) -> Vec<Region> {
+    if !host::proc_is_ours() {
+        return Vec::new();
+    }
+    let peek = Peek { pid, tid, part: Part::Maps };
+    let text = peeker.map_or_else(|| peek.read(), |peeker| peeker.read(peek)).unwrap_or_default();
     let lines = text.split(|byte| *byte == b'\n').filter_map(parse_maps_line);
     let (all, is_code): (Vec<_>, Vec<_>) = lines.unzip();
     let restored = |index: usize| {

@@ -3,8 +3,10 @@
 use std::num::NonZero;
 
 use lru::LruCache;
+use prof_core::source::Record;
 use prof_core::{Nanos, Pid, Tid};
 use prof_kernel::Scope;
+use prof_kernel::peek::Peeker;
 
 use super::arch::{Host, Processor};
 use super::kernel::KernelNames;
@@ -35,7 +37,7 @@ impl Default for Variables {
     fn default() -> Self {
         Self {
             kernel: KernelNames::new(),
-            spaces: Spaces::new(&Scope::System),
+            spaces: Spaces::new(&Scope::System, Some(Peeker::default())),
             maps: LruCache::new(MAX_PROCESSES),
             modules: LruCache::new(MAX_MODULES),
             names: LruCache::new(MAX_NAMES),
@@ -70,7 +72,12 @@ impl Variables {
         self.names.get_or_insert((file.serial, mapping.offset + distance), look_up).clone()
     }
 
-    /// The same in the kernel, which lists its variables only if it was built to.
+    /// Says whose maps could not be read in time.
+    pub fn take_notes(&mut self, now: Nanos) -> Vec<Record> {
+        self.spaces.take_notes(now)
+    }
+
+    /// The name of a lock in the kernel, which lists its variables only if it was built to.
     pub fn lock_in_kernel(&self, address: u64) -> Option<String> {
         // Most locks are on the heap, and reading the kernel's symbols takes long.
         (address >= Host::KERNEL_IMAGE).then(|| self.kernel.variable_at(address))?

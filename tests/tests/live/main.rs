@@ -47,6 +47,7 @@ mod imports;
 mod kernel;
 mod limits;
 mod loading;
+mod locked_map;
 mod machine;
 mod manual;
 mod memory;

@@ -100,7 +100,8 @@ fn stays_and_sums_cover_each_threads_time_once_and_count_its_sleeps_as_the_kerne
         assert_eq!(
             hidden.0.len() + run.of("lost").with("cause", "stacks").0.len(),
             run.of("lost").0.len(),
-            "{load}"
+            "{load}: {:?}",
+            run.of("lost")
         );
         let mut breaks = 0;
         for account in &accounts.0 {

@@ -18,7 +18,7 @@ use prof_core::{Cpu, Kind, Nanos};
 use super::rings::SLACK;
 use super::shared::{Object, object_kind, role};
 use crate::bpf::{Ebpf, RingBuffer};
-use crate::feed::{EventWriter, Sink, traced_buffer_of};
+use crate::feed::{EventWriter, SHARED_BUFFER, Sink, traced_buffer_of};
 use names::Names;
 use survey::Survey;
 
@@ -92,6 +92,7 @@ impl Objects {
         }
         if let Some((describer, survey)) = &mut self.waits {
             survey.run_if_due(ebpf, describer, &mut writer, sink)?;
+            sink.round.buffer(SHARED_BUFFER).extend(describer.names.take_notes(sink.started));
         }
         writer.flush(sink.round.buffer(traced_buffer_of(Cpu(0))));
         Ok(())

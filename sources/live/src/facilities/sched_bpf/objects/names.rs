@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 
+use prof_core::source::Record;
 use prof_core::{Nanos, Pid, Tid};
 use prof_kernel::host;
 use prof_symbols::Variables;
@@ -54,6 +55,10 @@ impl Names {
             _ => String::new(),
         };
         [name, String::new()]
+    }
+
+    pub(super) fn take_notes(&mut self, now: Nanos) -> Vec<Record> {
+        VARIABLES.with_borrow_mut(|all| all.take_notes(now))
     }
 }
 

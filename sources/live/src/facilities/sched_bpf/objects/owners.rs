@@ -1,8 +1,6 @@
 //! Finds who holds the lock that a blocked thread waits for. One instance serves one survey.
 
-use std::fs::{self, File};
-use std::io;
-use std::os::unix::fs::FileExt;
+use std::fs;
 
 use procfs::process::Process;
 use prof_core::object::{Role, WaitObject};
@@ -15,32 +13,18 @@ use super::futex;
 
 #[derive(Default)]
 pub(super) struct Owners {
-    memories: FxHashMap<Pid, Option<File>>,
     threads: FxHashMap<(Pid, u32), Thread>,
     /// For each process that waits for a file lock, the one that has it.
     blockers: Option<FxHashMap<u32, u32>>,
-    /// Whether prof was refused a look at some process's memory.
-    pub(super) was_refused: bool,
 }
 
 impl Owners {
-    /// Returns how many bytes could be read.
-    pub(super) fn read(&mut self, object: &Object, address: u64, bytes: &mut [u8]) -> usize {
-        let open = || {
-            let file = File::open(format!("/proc/{}/task/{}/mem", object.pid, object.tid));
-            self.was_refused |=
-                file.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied);
-            file.ok()
-        };
-        let file = self.memories.entry(Pid(object.pid)).or_insert_with(open).as_ref();
-        file.and_then(|file| file.read_at(bytes, address).ok()).unwrap_or(0)
-    }
-
-    pub(super) fn fill_in(&mut self, object: &Object, may_read: bool, fields: &mut WaitObject) {
+    /// `memory` is what there was at a futex word, and empty if that could not be read.
+    pub(super) fn fill_in(&mut self, object: &Object, memory: &[u8], fields: &mut WaitObject) {
         match u32::from(object.kind) {
-            object_kind::FUTEX_WORD if may_read => {
+            object_kind::FUTEX_WORD if !memory.is_empty() => {
                 let mut words = [0; futex::WORDS];
-                self.read(object, object.id, bytemuck::bytes_of_mut(&mut words));
+                bytemuck::bytes_of_mut(&mut words)[..memory.len()].copy_from_slice(memory);
                 let Some((role, tid)) = futex::owner(object, words) else { return };
                 let owner = self.thread_known_to(Pid(object.pid), tid);
                 // Unless the call showed a lock, the words may look like one by chance.

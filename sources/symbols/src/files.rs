@@ -7,6 +7,8 @@ use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 
 use prof_core::Tid;
@@ -53,9 +55,15 @@ impl Version {
     }
 }
 
+/// One count serves all, since one cache of symbols meets the files of several [`Files`].
+fn next_serial() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(1);
+    NEXT.fetch_add(1, Relaxed)
+}
+
 impl MappedFile {
-    pub(super) fn recorded(serial: u64, region: Region, identity: Identity) -> Self {
-        Self { serial, tid: NO_THREAD, region, held: None, identity: Some(identity) }
+    pub(super) fn recorded(region: Region, identity: Identity) -> Self {
+        Self { serial: next_serial(), tid: NO_THREAD, region, held: None, identity: Some(identity) }
     }
 
     /// The path by which the process knows it.
@@ -89,20 +97,13 @@ pub(super) struct Files {
     /// It has a reference for each file held open.
     counter: Arc<()>,
     most_held: usize,
-    serial: u64,
 }
 
 impl Files {
     pub(super) fn new() -> Self {
         let most_held =
             MAX_HELD.min(getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX) / 4) as usize;
-        Self {
-            by_inode: FxHashMap::default(),
-            vdso: None,
-            counter: Arc::new(()),
-            most_held,
-            serial: 0,
-        }
+        Self { by_inode: FxHashMap::default(), vdso: None, counter: Arc::new(()), most_held }
     }
 
     /// The file behind a region, if it has one.
@@ -126,13 +127,12 @@ impl Files {
         Some(file)
     }
 
-    fn add(&mut self, tid: Tid, region: &Region, handle: Option<File>) -> Arc<MappedFile> {
-        self.serial += 1;
+    fn add(&self, tid: Tid, region: &Region, handle: Option<File>) -> Arc<MappedFile> {
         let hold = |handle| {
             Some(Held { version: Version::of(&handle)?, handle, _counted: self.counter.clone() })
         };
         Arc::new(MappedFile {
-            serial: self.serial,
+            serial: next_serial(),
             tid,
             region: region.clone(),
             held: handle.and_then(hold),
@@ -198,4 +198,19 @@ pub(super) fn copy_own_vdso() -> Option<File> {
     let mut copy =
         File::from(rustix::fs::memfd_create("vdso", rustix::fs::MemfdFlags::CLOEXEC).ok()?);
     copy.write_all(&code).ok().map(|()| copy)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_first_files_of_two_lists_are_told_apart() {
+        let lines = ["1000-2000 r-xp 0 08:01 7 /one", "1000-2000 r-xp 0 08:01 8 /other"];
+        let [one, other] = lines.map(|line| {
+            let (region, _) = parse_maps_line(line.as_bytes()).unwrap();
+            Files::new().find(NO_THREAD, &region).unwrap().serial
+        });
+        assert_ne!(one, other);
+    }
 }

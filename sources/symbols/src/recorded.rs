@@ -77,7 +77,6 @@ pub struct RecordedCode {
     live: FxHashMap<Pid, CodeMap>,
     exited: LruCache<Pid, CodeMap>,
     files: FxHashMap<(PathBuf, u64, Option<BuildId>), Arc<MappedFile>>,
-    serial: u64,
 }
 
 /// What a recorded [`Stack`] holds until it is named.
@@ -97,7 +96,7 @@ pub fn bytes_of(stack: &Stack) -> usize {
 impl RecordedCode {
     pub fn new(provenance: Provenance) -> Self {
         let (live, files) = Default::default();
-        Self { provenance, live, exited: LruCache::new(MAX_EXITED), files, serial: 0 }
+        Self { provenance, live, exited: LruCache::new(MAX_EXITED), files }
     }
 
     fn code_of(&mut self, pid: Pid) -> Option<&mut CodeMap> {
@@ -151,9 +150,8 @@ impl RecordedCode {
         }
         let file =
             self.files.entry((region.path.clone(), region.inode, build_id)).or_insert_with(|| {
-                self.serial += 1;
                 let identity = self.provenance.identity(&region.path, build_id, time);
-                Arc::new(MappedFile::recorded(self.serial, region.clone(), identity))
+                Arc::new(MappedFile::recorded(region.clone(), identity))
             });
         Some(file.clone())
     }

@@ -21,6 +21,8 @@ use crate::host;
 
 /// For how long reads may sleep for one process. The kernel's buffers hold several times as much.
 pub const PATIENCE: Nanos = Nanos::millis(50);
+/// The name of the threads that read.
+pub const THREAD_NAME: &str = "prof-peeker";
 const CHECK_PERIOD: Nanos = Nanos::millis(10);
 
 /// One read, through a thread, since a process's leader may have exited.
@@ -152,7 +154,7 @@ impl Helper {
             (channel::<Vec<Peek>>(), channel(), channel());
         let tid = Arc::new(OnceLock::new());
         let own = tid.clone();
-        let thread = std::thread::Builder::new().name("prof-peeker".into()).spawn(move || {
+        let thread = std::thread::Builder::new().name(THREAD_NAME.into()).spawn(move || {
             own.get_or_init(|| rustix::thread::gettid().as_raw_pid());
             host::raise_priority();
             for batch in given {

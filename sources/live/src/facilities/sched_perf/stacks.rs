@@ -8,8 +8,8 @@ use perf_event_open_sys::bindings as abi;
 use prof_core::source::TaskKey;
 use prof_core::stack::Moment;
 use prof_core::{Cpu, GapCause, Nanos, Pid, Tid};
-use prof_kernel::host;
 use prof_kernel::tracepoints::{FieldLayout, Format, IN_INTERRUPT};
+use prof_kernel::{host, peek};
 use prof_symbols::Capture;
 
 use super::filters::Filters;
@@ -44,7 +44,9 @@ impl WaitStacks {
         // the filter cannot name its threads, so there it takes more stacks to wake it than a round makes.
         let can_name_own = host::pid_namespace().is_none();
         let own = run.own_tids.iter().filter(|_| can_name_own);
-        let not_own: String = own.map(|tid| format!("&&common_pid!={tid}")).collect();
+        let mut not_own: String = own.map(|tid| format!("&&common_pid!={tid}")).collect();
+        // These come and go, so only their name is known now.
+        not_own += &format!("&&COMM!=\"{}\"", peek::THREAD_NAME);
         let least_level = if can_name_own { 0 } else { MIN_STACK_BUFFER / 2 };
         // Every event gets the same layout of sample, since they share a ring.
         let plan = |format, filter: String, copies: bool| {

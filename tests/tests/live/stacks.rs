@@ -351,8 +351,9 @@ fn storm_of(switches: u64) -> u64 {
 }
 
 fn lost_stacks_are_said_and_cost_no_stay(live: &Live) {
-    // The events must fit, even where their records are larger, as on Linux 5.10.
-    let size = storm_of(1600);
+    // The events must fit, even where perf's records are larger, as on Linux 5.10. The stacks must be
+    // far from fitting, and bpf's copies are small.
+    let size = storm_of(if live.backend == "bpf" { 4000 } else { 1600 });
     let mut storm = gated(&format!("storm {} 1 {size}", allowed_cpus()[0]));
     let pages = (256 << 10) / rustix::param::page_size();
     let prof = live.watch(&format!("-g -m {pages} -t {}", storm.process.pid()));

@@ -71,7 +71,10 @@ fn why_explains_it_and_loses_nothing_of_its_neighbour(live: &Live) {
         let says = |note: &str| note.contains(&format!("process {pid}")) && note.contains("locked");
         assert!(run.stderr.lines().any(says), "{}", run.stderr);
         let rows = run.rows();
-        assert_eq!(rows.of("lost"), rows.of("lost").with("cause", "unreported"));
+        let mut lost = rows.of("lost");
+        // perf copies the stacks of the whole machine, so any other program's burst can lose some.
+        lost.0.retain(|row| !(backend == "perf" && row["cause"] == "stacks"));
+        assert_eq!(lost, lost.with("cause", "unreported"));
         let has = |comm, field, part| {
             let causes = rows.of("cause").with("comm", comm).0;
             causes.iter().any(|cause| cause["chain"][0][field].to_string().contains(part))
@@ -79,7 +82,8 @@ fn why_explains_it_and_loses_nothing_of_its_neighbour(live: &Live) {
         assert!(has("mapper", "state", "D"), "{rows:?}");
         assert!(
             has("left", "stack", "take_both") && has("right", "stack", "take_both"),
-            "{rows:?}"
+            "{}{rows:?}",
+            run.stderr
         );
     };
 

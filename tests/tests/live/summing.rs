@@ -6,6 +6,7 @@ use std::process::Command;
 use std::rc::Rc;
 use std::sync::mpsc::channel;
 
+use prof_core::sched::Reason;
 use prof_core::stay::Stay;
 use prof_core::summing::{Allowance, Sum};
 use prof_core::{
@@ -29,6 +30,8 @@ const SUMMED: &str = "were summed";
 #[derive(Debug, Default)]
 struct Account {
     blocks: u64,
+    /// The waits for the kernel's locks since its last other sleep.
+    last_locks: u64,
     summed: u64,
     reached: Option<Nanos>,
     /// How often one did not start where the one before had ended.
@@ -58,18 +61,20 @@ impl Device for Accountant {
         for event in batch.events() {
             let mut all = self.0.borrow_mut();
             let own = all.entry(context.thread(event.thread).tid).or_default();
-            let (start, length, state, count) = if Some(event.kind) == self.1 {
+            let (start, length, state, reason, count) = if Some(event.kind) == self.1 {
                 let sum: Sum = batch.payload(event).unwrap();
                 own.summed += u64::from(sum.count);
-                (event.time, Nanos(sum.length.into()), sum.state, sum.count.into())
+                (event.time, Nanos(sum.length.into()), sum.state, sum.reason, sum.count.into())
             } else {
                 let stay: Stay = batch.payload(event).unwrap();
-                (stay.start, stay.duration, stay.state, 1)
+                (stay.start, stay.duration, stay.state, stay.reason, 1)
             };
             own.breaks +=
                 u64::from(own.reached.replace(start + length).is_some_and(|end| end != start));
-            own.blocks +=
-                if matches!(state, State::Sleeping | State::Uninterruptible) { count } else { 0 };
+            if matches!(state, State::Sleeping | State::Uninterruptible) && count > 0 {
+                own.blocks += count;
+                own.last_locks = if reason == Reason::Lock { own.last_locks + count } else { 0 };
+            }
         }
         Ok(())
     }
@@ -107,9 +112,10 @@ fn stays_and_sums_cover_each_threads_time_once_and_count_its_sleeps_as_the_kerne
         for account in &accounts.0 {
             let (own, blocks) =
                 (&seen[&Tid(number(&account["tid"]) as u32)], number(&account["blocks"]));
-            // It may block again on its way out.
+            // It may block again on its way out, and unmaps its stacks while prof reads those of others.
+            let most = blocks + own.last_locks.max(3);
             assert!(
-                (blocks..=blocks + 3 + own.breaks).contains(&(own.blocks + own.breaks)),
+                (blocks..=most + own.breaks).contains(&(own.blocks + own.breaks)),
                 "{load}: {own:?}, {account}"
             );
             breaks += own.breaks;
